@@ -2,6 +2,7 @@
 
 mod sink;
 mod source;
+mod threads;
 
 pub use sink::FileSinkConfig;
 pub use source::FileSourceConfig;

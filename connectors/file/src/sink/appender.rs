@@ -1,19 +1,19 @@
-//! The thread that writes a slice's loads to its current file, and rolls it.
+//! The task that decides when a slice's loads are written and synced. It holds a thread only while they are.
 
 use std::mem;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use slicework_connector::{Error, Result};
-use slicework_rolling::{Compression, Content, Name, first_length, fitting};
+use tokio::sync::mpsc::{self, Sender};
 
+use super::FileSink;
 use super::chunk::Chunk;
 use super::exchange::{Exchange, Load, Waiter};
-use super::segment::{DIRECT_BYTES, Segment};
-use super::syncer::Syncer;
-use super::{FileSink, cannot_write, spawn};
+use super::segment::Checkpoint;
+use super::series::{Appended, Series};
+use super::syncer::{self, QUEUED_REQUESTS, Request};
+use crate::threads::Threads;
 
 /// How long a chunk may fill before it is written as it is.
 const LINGER: Duration = Duration::from_millis(10);
@@ -23,12 +23,12 @@ const SYNC_INTERVAL: Duration = Duration::from_millis(70);
 const BULK_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Appender {
-    sink: FileSink,
-    slice: usize,
+    /// Away while it is written to.
+    series: Option<Series>,
+    writing: Threads,
+    syncing: Threads,
     chunk_bytes: usize,
     exchange: Arc<Exchange>,
-    segment: Option<Segment>,
-    newest_ms: i64,
     spare: Option<Chunk>,
     /// Written, but not yet passed to the syncer.
     waiters: Vec<Waiter>,
@@ -39,12 +39,11 @@ pub struct Appender {
 impl Appender {
     pub fn new(sink: FileSink, slice: usize, newest_ms: i64, chunk_bytes: usize, exchange: Arc<Exchange>) -> Self {
         Self {
-            sink,
-            slice,
+            writing: sink.writing.clone(),
+            syncing: sink.syncing.clone(),
+            series: Some(Series::new(sink, slice, newest_ms)),
             chunk_bytes,
             exchange,
-            segment: None,
-            newest_ms,
             spare: None,
             waiters: Vec::new(),
             last_sync: None,
@@ -52,62 +51,63 @@ impl Appender {
         }
     }
 
-    pub fn start(self) -> Result<()> {
-        let exchange = self.exchange.clone();
-        let started = spawn("file-append", || self.run());
-        started.map(drop).inspect_err(|error| exchange.lock().outcome = Some(Err(error.clone())))
+    pub fn start(self) {
+        let (exchange, run) = (self.exchange.clone(), tokio::spawn(self.run()));
+        tokio::spawn(async move {
+            let panicked = |_| (Err(Error::transient("the file sink panicked")), Vec::new());
+            let (outcome, waiters) = run.await.unwrap_or_else(panicked);
+            exchange.end(outcome, waiters);
+        });
     }
 
-    fn run(mut self) {
-        let mut syncer = Syncer::default();
-        let appended = panic::catch_unwind(AssertUnwindSafe(|| self.append_until_closed(&mut syncer)))
-            .unwrap_or_else(|_| Err(Error::transient("the file sink panicked")));
-        let outcome = syncer.finish().and(appended);
+    /// Returns how it ended, and who has not heard yet.
+    async fn run(mut self) -> (Result<()>, Vec<Waiter>) {
+        let (syncer, requests) = mpsc::channel(QUEUED_REQUESTS);
+        let (synced, appended) =
+            tokio::join!(syncer::serve(requests, self.syncing.clone()), self.append_until_closed(syncer));
+        let outcome = synced.and(appended);
+        let (series, has_failed) = (self.series, outcome.is_err());
         // Before anyone hears of a failure, so that the retry finds the space free.
-        if let Some(segment) = self.segment.take().filter(|_| outcome.is_err()) {
-            segment.roll_back();
-        }
-        let mut state = self.exchange.lock();
-        self.waiters.append(&mut mem::take(&mut state.load).waiters);
-        if outcome.is_err() {
-            self.waiters.drain(..).for_each(|waiter| waiter.settle(outcome.clone()));
-        }
-        state.outcome = Some(outcome);
-        self.exchange.taken.notify_one();
+        self.writing.run(move || series.map(|series| series.close(has_failed))).await;
+        (outcome, self.waiters)
     }
 
-    fn append_until_closed(&mut self, syncer: &mut Syncer) -> Result<()> {
+    async fn append_until_closed(&mut self, syncer: Sender<Request>) -> Result<()> {
         let mut is_quiet = true;
-        while let Some(mut load) = self.take_load(is_quiet) {
+        while let Some(mut load) = self.take_load(is_quiet).await {
             is_quiet = load.is_empty();
-            let appended = self.append(&mut load, syncer);
-            self.waiters.append(&mut load.waiters);
-            appended?;
+            let mut waiters = mem::take(&mut load.waiters);
+            let appended = self.append(load, &syncer).await;
+            self.waiters.append(&mut waiters);
+            let load = appended?;
             let is_due = self.last_sync.is_none_or(|last| last.elapsed() >= SYNC_INTERVAL);
             if !self.waiters.is_empty() && (is_due || is_quiet || load.is_urgent) {
-                self.sync(syncer)?;
+                let checkpoint = self.series().checkpoint();
+                self.sync(checkpoint, &syncer).await?;
             }
             self.recycle(load);
         }
-        self.sync(syncer)
+        let checkpoint = self.series().checkpoint();
+        self.sync(checkpoint, &syncer).await
     }
 
     /// Swaps the writer's chunk for the spare one. `None`: the writer has closed.
-    fn take_load(&mut self, is_quiet: bool) -> Option<Load> {
-        let patience = match (&self.segment, is_quiet) {
-            (_, false) => LINGER,
-            _ if self.last_full.is_some() => BULK_TIMEOUT,
-            (Some(segment), _) => self.sink.roll_age.saturating_sub(segment.age()),
-            (None, _) => Duration::MAX,
+    async fn take_load(&mut self, is_quiet: bool) -> Option<Load> {
+        let patience = match (is_quiet, self.last_full) {
+            (false, _) => LINGER,
+            (true, Some(_)) => BULK_TIMEOUT,
+            (true, None) => self.series().rolls_in(),
         };
-        let mut state = self.exchange.wait(patience, is_quiet);
+        self.exchange.wait(patience, is_quiet).await;
+        let file_length = self.series().len();
+        let mut state = self.exchange.lock();
         if state.is_closed {
             return None;
         }
         state.is_asleep = false;
         let load = mem::take(&mut state.load);
         state.load.chunk = self.spare.take().map(|mut spare| {
-            spare.reset(self.segment.as_ref().map_or(0, Segment::len) + load.len() as u64);
+            spare.reset(file_length + load.len() as u64);
             spare
         });
         drop(state);
@@ -133,60 +133,31 @@ impl Appender {
         };
     }
 
-    fn append(&mut self, load: &mut Load, syncer: &mut Syncer) -> Result<()> {
-        let content = Content::new(self.sink.framing, !load.has_raw);
-        let is_spent = |segment: &Segment| {
-            segment.age() >= self.sink.roll_age
-                || (segment.name.content == Content::JsonLines && load.has_raw)
-                || segment.is_deleted()
-        };
-        if self.segment.as_ref().is_some_and(is_spent) {
-            self.roll(syncer)?;
-        }
-        while let Some(chunk) = load.chunk.as_mut().filter(|chunk| !chunk.records().is_empty()) {
-            let (segment, length) = self.make_room(chunk.records(), content, syncer)?;
-            if length >= DIRECT_BYTES && segment.name.compression == Compression::None {
-                chunk.align(segment.len());
+    /// Writes `load`, and returns it empty.
+    async fn append(&mut self, mut load: Load, syncer: &Sender<Request>) -> Result<Load> {
+        loop {
+            let mut series = self.series.take().expect("it came back");
+            let appended;
+            (appended, self.series, load) =
+                self.writing.run(move || (series.append(&mut load), Some(series), load)).await;
+            match appended? {
+                Appended::All => return Ok(load),
+                Appended::Rolled(checkpoint) => self.sync(checkpoint, syncer).await?,
             }
-            segment.append(&chunk.records()[..length])?;
-            chunk.consume(length);
         }
-        if !load.oversized.is_empty() {
-            self.make_room(&load.oversized, content, syncer)?.0.append(&load.oversized)?;
-        }
-        Ok(())
     }
 
-    /// A file with room for at least the first of `records`, and the length of those that fit.
-    fn make_room(&mut self, records: &[u8], content: Content, syncer: &mut Syncer) -> Result<(&mut Segment, usize)> {
-        let (framing, roll_bytes) = (self.sink.framing, self.sink.roll_bytes);
-        let fitting_after = |used: u64| fitting(framing, records, roll_bytes.saturating_sub(used) as usize);
-        let mut length = self.segment.as_ref().map_or(0, |segment| fitting_after(segment.record_bytes));
-        if length == 0 {
-            self.roll(syncer)?;
-            let time_ms = Timestamp::now().as_millisecond().max(self.newest_ms + 1);
-            let name = Name { slice: self.slice, time_ms, content, compression: self.sink.compression };
-            let segment = Segment::create(&self.sink.folder, &self.sink.prefix, name)
-                .map_err(|error| cannot_write(&self.sink.folder, error))?;
-            self.newest_ms = segment.name.time_ms;
-            self.segment = Some(segment);
-            length = fitting_after(0).max(first_length(framing, records));
-        }
-        Ok((self.segment.as_mut().expect("a file was found or made"), length))
-    }
-
-    fn roll(&mut self, syncer: &mut Syncer) -> Result<()> {
-        self.sync(syncer)?;
-        self.segment = None;
-        Ok(())
-    }
-
-    fn sync(&mut self, syncer: &mut Syncer) -> Result<()> {
-        let checkpoint = self.segment.as_mut().and_then(Segment::checkpoint);
+    async fn sync(&mut self, checkpoint: Option<Checkpoint>, syncer: &Sender<Request>) -> Result<()> {
         if checkpoint.is_none() && self.waiters.is_empty() {
             return Ok(());
         }
         self.last_sync = Some(Instant::now());
-        syncer.request(checkpoint, mem::take(&mut self.waiters))
+        let place = syncer.reserve().await.map_err(|_| Error::transient("the file sink stopped syncing"))?;
+        place.send((checkpoint, mem::take(&mut self.waiters)));
+        Ok(())
+    }
+
+    fn series(&mut self) -> &mut Series {
+        self.series.as_mut().expect("it came back")
     }
 }

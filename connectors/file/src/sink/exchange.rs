@@ -1,7 +1,7 @@
-//! Where a writer leaves records for its appender thread.
+//! Where a writer leaves records for its appender.
 
 use std::any::Any;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,7 +14,7 @@ use super::chunk::Chunk;
 pub struct Exchange {
     state: Mutex<State>,
     /// Wakes the appender.
-    pub work: Condvar,
+    pub work: Notify,
     /// Wakes the writer: the load was taken, or the appender has ended.
     pub taken: Notify,
 }
@@ -59,15 +59,33 @@ impl Exchange {
     }
 
     /// Waits up to `patience` for a load that cannot wait. If `may_sleep`, any load will do.
-    pub fn wait(&self, patience: Duration, may_sleep: bool) -> MutexGuard<'_, State> {
-        let mut state = self.lock();
-        state.is_asleep = may_sleep && state.load.is_empty();
-        let can_wait = |state: &mut State| {
+    pub async fn wait(&self, patience: Duration, may_sleep: bool) {
+        {
+            let mut state = self.lock();
+            state.is_asleep = may_sleep && state.load.is_empty();
+        }
+        let can_wait = || {
+            let state = self.lock();
             let is_woken = may_sleep && !state.is_asleep;
             !(is_woken || state.is_closed || state.load.is_full || state.load.is_urgent)
         };
-        let waited = self.work.wait_timeout_while(state, patience, can_wait);
-        waited.unwrap_or_else(PoisonError::into_inner).0
+        let woken = async {
+            while can_wait() {
+                self.work.notified().await;
+            }
+        };
+        let _ = tokio::time::timeout(patience, woken).await;
+    }
+
+    /// Tells the writer how the appender ended. A failure also reaches `waiters`, and those not yet taken.
+    pub fn end(&self, outcome: Result<(), Error>, waiters: Vec<Waiter>) {
+        let mut state = self.lock();
+        let untaken = std::mem::take(&mut state.load).waiters;
+        if outcome.is_err() {
+            waiters.into_iter().chain(untaken).for_each(|waiter| waiter.settle(outcome.clone()));
+        }
+        state.outcome = Some(outcome);
+        self.taken.notify_one();
     }
 }
 

@@ -1,31 +1,32 @@
 //! The `file` sink.
 //!
-//! A slice's [`writer`] gathers records into a [`chunk`] while its [`appender`] thread writes the
-//! previous one to a [`segment`], and its [`syncer`] thread makes earlier ones durable.
+//! A slice's [`writer`] gathers records into a [`chunk`] while its [`appender`] writes the previous one to
+//! the open [`segment`] of its [`series`], and its [`syncer`] makes earlier ones durable.
 
 mod appender;
 mod chunk;
 mod exchange;
 mod recovery;
 mod segment;
+mod series;
 mod syncer;
 mod writer;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use slicework_connector::config::{ConfigError, Interval, Size};
 use slicework_connector::{
-    Access, Context, Destination, Error, Framing, Result, Sink, SinkConfig, SinkSetup, Writer, async_trait, unblock,
+    Access, Context, Destination, Error, Framing, Result, Sink, SinkConfig, SinkSetup, Writer, async_trait,
 };
 use slicework_rolling::{Compression, Name};
 
 use self::writer::FileWriter;
+use crate::threads::Threads;
 
 const DEFAULT_ROLL_AGE: Interval = Interval(Duration::from_secs(3600));
 
@@ -65,6 +66,8 @@ impl SinkConfig for FileSinkConfig {
             roll_age,
             compression: self.compression,
             framing: self.framing,
+            writing: Threads::default(),
+            syncing: Threads::default(),
         }))
     }
 }
@@ -78,6 +81,9 @@ struct FileSink {
     roll_age: Duration,
     compression: Compression,
     framing: Framing,
+    writing: Threads,
+    /// Apart, so that a slow fsync keeps no write waiting.
+    syncing: Threads,
 }
 
 #[async_trait]
@@ -88,18 +94,13 @@ impl Sink for FileSink {
 
     async fn open(&self, context: Context) -> Result<Box<dyn Writer>> {
         let sink = self.clone();
-        unblock(move || {
+        let open = move || {
             sink.access.check(&sink.folder).map_err(Error::fatal)?;
             let newest = recovery::recover(&sink, &context)?;
             Ok(Box::new(FileWriter::new(sink, &context, newest)) as Box<dyn Writer>)
-        })
-        .await
+        };
+        self.writing.run(open).await
     }
-}
-
-fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> Result<JoinHandle<T>> {
-    let thread = std::thread::Builder::new().name(name.into());
-    thread.spawn(work).map_err(|error| Error::transient(format!("cannot start a thread: {error}")))
 }
 
 fn cannot_write(folder: &Path, error: io::Error) -> Error {

@@ -31,7 +31,7 @@ impl Writer for FileWriter {
             return Ok(Receipt::durable(rejected));
         }
         if let Some(appender) = self.unstarted.take() {
-            appender.start()?;
+            appender.start();
         }
         let mut has_oversized = false;
         loop {

@@ -34,9 +34,10 @@ use slicework_connector::{
 };
 
 use self::paths::Paths;
-use self::reader::{FileReader, Threads};
+use self::reader::FileReader;
 use self::scan::Scan;
 use self::watch::Watches;
+use crate::threads::Threads;
 
 /// Reads files.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -1,40 +1,20 @@
 //! Runs a slice's scan off the I/O threads.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-use slicework_connector::{Batch, Error, Limit, Reader, Result, async_trait, unblock};
-use tokio::sync::Semaphore;
+use slicework_connector::{Batch, Error, Limit, Reader, Result, async_trait};
 
 use super::scan::{Next, Scan};
+use crate::threads::Threads;
 
 /// The most batches that one trip to a blocking thread brings back.
 const BATCHES_A_TRIP: usize = 256;
-/// How many of an ingest's slices may be on a blocking thread at once, for each core.
-const THREADS_A_CORE: usize = 8;
-
-/// The blocking threads that an ingest's slices share.
-#[derive(Clone)]
-pub struct Threads(Arc<Semaphore>);
 
 pub struct FileReader {
     /// Away while it runs.
     scan: Option<Box<Scan>>,
     ahead: VecDeque<Result<Next>>,
     threads: Threads,
-}
-
-impl Default for Threads {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(THREADS_A_CORE * std::thread::available_parallelism().map_or(1, usize::from))))
-    }
-}
-
-impl Threads {
-    pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        let _turn = self.0.acquire().await;
-        unblock(work).await
-    }
 }
 
 impl FileReader {
