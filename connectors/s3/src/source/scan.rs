@@ -30,6 +30,8 @@ pub struct Scan {
     steps: VecDeque<Step>,
     /// All that the listing had is read, and what it lacked is forgotten.
     is_swept: bool,
+    /// Why the listing is out of date. It is told when the pass ends, and the next reader lists again.
+    stale: Option<Error>,
     has_mentioned_own_output: bool,
     fetcher: Arc<Fetcher>,
     _fetching: DropGuard,
@@ -47,6 +49,7 @@ impl Scan {
             started: VecDeque::new(),
             steps: VecDeque::new(),
             is_swept: false,
+            stale: None,
             has_mentioned_own_output: false,
             fetcher,
             _fetching,
@@ -124,10 +127,11 @@ impl Scan {
                 self.ledger.set_aside(name, error);
                 Ok(None)
             }
-            // The listing is stale, and the next reader starts with a new one.
+            // The pass goes on: a new listing would not show which other objects have gone unread.
             Err(Fault::Gone(error)) => {
                 self.ledger.report_loss(&self.source.scope, &name, &self.report);
-                Err(error)
+                self.stale.get_or_insert(error);
+                Ok(None)
             }
             Err(Fault::General(error)) => Err(error),
         }
@@ -135,6 +139,9 @@ impl Scan {
 
     /// After a pass, waits for the next. `false`: there is none.
     async fn begin_again(&mut self) -> Result<bool> {
+        if let Some(error) = self.stale.take() {
+            return Err(error);
+        }
         let unmatched = || format!("there is no object under {}", self.source.scope.url());
         let problem = self.ledger.problem().or_else(|| (!self.listing.has_matched).then(unmatched));
         let Some(pause) = self.source.follow else {
