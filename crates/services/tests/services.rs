@@ -4,13 +4,13 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
 
-use slicework_services::{Etcd, EtcdOptions, EtcdRelease, Kafka, Result, jq};
+use slicework_services::{Etcd, EtcdOptions, EtcdRelease, Kafka, Result, jq, kafka_tool};
 
 #[test]
 fn kafka_keeps_its_address_and_records_across_a_restart() -> Result<()> {
     let mut kafka = Kafka::start()?;
     kafka.tool("org.apache.kafka.tools.TopicCommand", &["--create", "--topic", "kept"])?;
-    kafka.tool_with_input("org.apache.kafka.tools.ConsoleProducer", &["--topic", "kept"], b"one\ntwo\n")?;
+    kafka_tool(kafka.brokers(), "org.apache.kafka.tools.ConsoleProducer", &["--topic", "kept"], b"one\ntwo\n")?;
 
     kafka.stop();
     assert!(TcpStream::connect(kafka.brokers()).is_err());

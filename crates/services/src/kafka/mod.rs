@@ -146,12 +146,7 @@ impl Kafka {
     /// # anyhow::Ok(())
     /// ```
     pub fn tool(&self, main_class: &str, arguments: &[&str]) -> Result<String> {
-        self.tool_with_input(main_class, arguments, b"")
-    }
-
-    /// Like [`Kafka::tool`], with `input` on stdin, as `org.apache.kafka.tools.ConsoleProducer` wants.
-    pub fn tool_with_input(&self, main_class: &str, arguments: &[&str], input: &[u8]) -> Result<String> {
-        kafka_tool(&self.brokers, main_class, arguments, input)
+        kafka_tool(&self.brokers, main_class, arguments, b"")
     }
 
     fn launch(scratch: Scratch, java_options: &'static [&'static str], security: Option<Security>) -> Result<Self> {
