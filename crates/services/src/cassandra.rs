@@ -44,7 +44,8 @@ const OPENED_PACKAGES: &[&str] = &[
     "jdk.management/com.sun.management.internal",
 ];
 
-/// The timeouts are long, as tests share their cores.
+/// The timeouts are long, as tests share their cores. The commit log is synced as Cassandra ships it, so a node that is
+/// killed loses the last writes that it confirmed.
 const ONE_NODE: &str = "\
 partitioner: org.apache.cassandra.dht.Murmur3Partitioner
 endpoint_snitch: SimpleSnitch
@@ -57,10 +58,9 @@ range_request_timeout: 30s
 write_request_timeout: 30s
 cas_contention_timeout: 30s
 native_transport_timeout: 30s
+commitlog_sync: periodic
+commitlog_sync_period: 10s
 ";
-
-/// As Cassandra is shipped. A lone node that is killed then loses the last writes that it confirmed.
-const PERIODIC_SYNC: &str = "commitlog_sync: periodic\ncommitlog_sync_period: 10s\n";
 
 const LOGGING: &str = r#"<configuration>
 <appender name="out" class="ch.qos.logback.core.ConsoleAppender">
@@ -76,9 +76,7 @@ const LOGGING: &str = r#"<configuration>
 /// If the node cannot be fetched or started.
 pub fn cassandra_node() -> String {
     static SHARED: OnceLock<Result<Cassandra>> = OnceLock::new();
-    match SHARED
-        .get_or_init(|| Cassandra::launch(Scratch::new()?, &[QUICK_START, &[FORGETFUL]].concat(), PERIODIC_SYNC))
-    {
+    match SHARED.get_or_init(|| Cassandra::launch(Scratch::new()?, &[QUICK_START, &[FORGETFUL]].concat(), "")) {
         Ok(cassandra) => cassandra.node(),
         Err(error) => panic!("cannot start Cassandra: {error:#}"),
     }
@@ -105,7 +103,7 @@ impl Cassandra {
     /// Starts a node that takes only TLS connections, and asks for a password.
     pub fn start_secured() -> Result<Self> {
         let security = format!(
-            "{PERIODIC_SYNC}authenticator: PasswordAuthenticator\n\
+            "authenticator: PasswordAuthenticator\n\
              client_encryption_options: {{enabled: true, optional: false, store_type: PKCS12, \
              keystore: {:?}, keystore_password: {PASSWORD}}}\n",
             certificates()?.join("server.p12")
@@ -119,7 +117,7 @@ impl Cassandra {
 
     /// Starts a node with the optimizing compiler on. Its data is in the cache, as `/tmp` may be memory.
     pub fn start_for_benchmark() -> Result<Self> {
-        Self::launch(Scratch::new_in(&cache()?)?, FULL_SPEED, PERIODIC_SYNC)
+        Self::launch(Scratch::new_in(&cache()?)?, FULL_SPEED, "")
     }
 
     /// The PEM file of the authority that signed a secured node's certificate.
