@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::cache::fetched;
 use crate::install;
@@ -35,9 +35,5 @@ impl Browser {
 
 /// conda-forge has none, and it needs too many of the system's libraries to be merely unpacked.
 fn chromium() -> Result<PathBuf> {
-    let find = || ["chromium", "google-chrome", "chromium-browser"].into_iter().flat_map(install::on_path).next();
-    if find().is_none() {
-        install::apt_install("chromium").context("Chromium or Chrome is needed on PATH, and apt cannot install it")?;
-    }
-    find().context("Chromium or Chrome is needed on PATH")
+    install::on_path_or_from_apt(&["chromium", "google-chrome", "chromium-browser"], "chromium")
 }

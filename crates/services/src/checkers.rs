@@ -30,11 +30,7 @@ pub fn promtool() -> Result<PathBuf> {
 
 /// The path of `systemd-analyze`, which only the system's own package has.
 pub fn systemd_analyze() -> Result<PathBuf> {
-    let find = || install::on_path("systemd-analyze").next();
-    if find().is_none() {
-        install::apt_install("systemd")?;
-    }
-    find().context("systemd-analyze is needed on PATH")
+    install::on_path_or_from_apt(&["systemd-analyze"], "systemd")
 }
 
 /// conda-forge's Prometheus has no promtool.

@@ -73,6 +73,16 @@ pub(crate) fn apt_unpack(package: &str, folder: &Path) -> Result<()> {
     run(Command::new("dpkg").arg("--extract").arg(archive.path()).arg(folder))
 }
 
+/// The first of `programs` that is on `PATH`, after installing `package` if none is.
+pub(crate) fn on_path_or_from_apt(programs: &[&str], package: &str) -> Result<PathBuf> {
+    let find = || programs.iter().copied().flat_map(on_path).next();
+    let needed = format!("{} is needed on PATH", programs.join(" or "));
+    if find().is_none() {
+        apt_install(package).with_context(|| format!("{needed}, and apt cannot install {package}"))?;
+    }
+    find().context(needed)
+}
+
 pub(crate) fn apt_install(package: &str) -> Result<()> {
     apt_as_root(&["update"])?;
     apt_as_root(&["install", "--yes", "--no-install-recommends", package])
