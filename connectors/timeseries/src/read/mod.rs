@@ -19,7 +19,8 @@ pub use verify::Verdict;
 
 use crate::keyspace::Keyspace;
 use crate::tables::{splits, time_slices};
-use crate::{Connection, Partition, Stage, TimeSlice};
+use crate::time::Nanos;
+use crate::{Connection, Partition, Position, Stage, TimeSlice};
 
 /// Reads a keyspace that the `timeseries` sink writes. Make one and share it: clones are cheap.
 #[derive(Clone)]
@@ -74,7 +75,17 @@ impl Reader {
 
     /// A read of `query`, which starts when its first page is asked for.
     pub fn replay(&self, query: Query) -> Replay {
-        Replay::new(self.0.clone(), query)
+        Replay::new(self.0.clone(), query, None)
+    }
+
+    /// A read of the events of `query`, up to and with `last`, that were written at or after `since`.
+    pub(crate) fn written_since(&self, query: Query, last: Position, since: Nanos) -> Replay {
+        Replay::new(self.0.clone(), query, Some((last, since)))
+    }
+
+    /// The time by the clock that dates writes.
+    pub(crate) async fn clock(&self) -> Result<Nanos> {
+        self.0.keyspace.clock().await
     }
 
     /// Learns of new splits now.

@@ -1,17 +1,19 @@
 //! One read: some series over a range of time, in order, a page at a time.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::future::ready;
 use std::ops::Range;
 use std::sync::Arc;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use slicework_connector::{Limit, Result};
 
 use super::router::Router;
 use super::rows::{Damage, Rows, Scan, merge, take_filled};
+use crate::tables::events::Row;
 use crate::tables::time_slices;
-use crate::time::{END_OF_TIME, nanos, timestamp};
+use crate::time::{END_OF_TIME, Nanos, nanos, timestamp};
 use crate::{Event, Partition, Position, TimeSlice};
 
 /// How many time buckets are asked for ahead of the one being read. Most are small, and many are empty.
@@ -32,6 +34,8 @@ pub struct Query {
 pub struct Replay {
     router: Arc<Router>,
     rest: Query,
+    /// Leaves out events that are past this position, or were written before this time.
+    only: Option<(Position, Nanos)>,
     rows: Option<Rows>,
     /// As they were when `rows` was opened.
     slices: Vec<TimeSlice>,
@@ -55,12 +59,22 @@ impl Query {
 }
 
 impl Replay {
-    pub(super) fn new(router: Arc<Router>, query: Query) -> Self {
-        Self { router, rest: query, rows: None, slices: Vec::new(), expired: None }
+    pub(super) fn new(router: Arc<Router>, query: Query, only: Option<(Position, Nanos)>) -> Self {
+        Self { router, rest: query, only, rows: None, slices: Vec::new(), expired: None }
     }
 
     /// The next events, by time, then id, then series. `None`: there are no more.
     pub async fn next_page(&mut self, limit: Limit) -> Result<Option<Vec<Event>>> {
+        let event = |row: Row| Event {
+            series: row.place.partition.series.clone(),
+            position: row.position,
+            data: row.data.unwrap_or_default(),
+        };
+        Ok(self.next_rows(limit).await?.map(|rows| rows.into_iter().map(event).collect()))
+    }
+
+    /// Each has its data.
+    pub(crate) async fn next_rows(&mut self, limit: Limit) -> Result<Option<Vec<Row>>> {
         loop {
             let mut rows = match self.rows.take() {
                 Some(rows) => rows,
@@ -77,17 +91,12 @@ impl Replay {
                 }
             };
             self.rows = Some(rows);
-            let events = Vec::from_iter(page.into_iter().map(|row| Event {
-                series: row.place.partition.series.clone(),
-                position: row.position,
-                data: row.data.unwrap_or_default(),
-            }));
-            for run in events.chunk_by(|one, next| one.series == next.series) {
-                if let Some((last, read)) = run.last().zip(self.rest.series.get_mut(&*run[0].series)) {
+            for run in page.chunk_by(|one, next| one.place.partition.series == next.place.partition.series) {
+                if let Some((last, read)) = run.last().zip(self.rest.series.get_mut(&*run[0].place.partition.series)) {
                     *read = Some(last.position.clone());
                 }
             }
-            return Ok((!events.is_empty()).then_some(events));
+            return Ok((!page.is_empty()).then_some(page));
         }
     }
 
@@ -105,11 +114,19 @@ impl Replay {
         self.slices = time_slices::all(&self.router.keyspace).await?;
         self.note_expired();
         let series = self.rest.series.iter().map(|(name, read)| self.series(name.as_str().into(), read));
-        Ok(merge(series.collect()).fuse().boxed())
+        let rows = merge(series.collect());
+        Ok(match self.only.clone() {
+            Some((last, since)) => {
+                rows.try_filter(move |row| ready(row.position <= last && row.written >= since)).fuse().boxed()
+            }
+            None => rows.fuse().boxed(),
+        })
     }
 
     fn series(&self, series: Arc<str>, read: &Option<Position>) -> Rows {
         let (router, after, before) = (self.router.clone(), self.rest.start(read).unwrap_or_default(), self.rest.end());
+        // The rows of a split's children are dated by their copying.
+        let needs_originals = self.only.is_some();
         let ahead = (BUCKETS_AHEAD / self.rest.series.len()).max(1);
         let memory_bytes = router.options.memory_bytes / self.rest.series.len();
         let (times, kept) =
@@ -123,7 +140,13 @@ impl Replay {
             let scan = Scan { before, first_page_bytes, ..Scan::rest(&router.keyspace, after.clone(), share) };
             let partition =
                 |event_bucket| Partition { time_slice: slice.start, series: series.clone(), time_bucket, event_bucket };
-            let rows = |event_bucket| router.read(partition(event_bucket), slice.plans_revision, &scan);
+            let rows = |event_bucket| {
+                if needs_originals {
+                    scan.original(&partition(event_bucket))
+                } else {
+                    router.read(partition(event_bucket), slice.plans_revision, &scan)
+                }
+            };
             merge((0..slice.layout.event_buckets).map(rows).collect())
         });
         let mut started: VecDeque<_> = buckets.by_ref().take(ahead).collect();

@@ -1,5 +1,6 @@
 //! The `timeseries` source: a replay of some series, or the check of every split.
 
+mod recent;
 mod replay;
 mod verify;
 
@@ -155,6 +156,6 @@ impl Source for TimeSeriesSource {
         };
         let query = Query { from: query.from, to: query.to, ..Query::of(query.series.keys().skip(index).step_by(of)) };
         let keyspace = self.connection.keyspace.as_str().into();
-        Ok(Box::new(ReplayReader::open(reader, keyspace, query, &from, self.codec.clone(), context.report)?))
+        Ok(Box::new(ReplayReader::open(reader, keyspace, query, &from, self.codec.clone(), context.report).await?))
     }
 }

@@ -1,32 +1,59 @@
 //! A replay as batches, with a mark of progress for each series.
+//!
+//! A resumed replay first carries on, so that a move or a retry does not wait. Then it looks back for late events.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use slicework_connector::format::Codec;
 use slicework_connector::{Batch, ColumnBuilder, Error, Limit, Mark, Origin, Progress, Report, Result, async_trait};
 
+use super::recent::{READABLE_WITHIN, Recent};
+use crate::tables::events::Row;
 use crate::time::timestamp;
-use crate::{Counts, Event, Position, Query, Reader, Replay};
+use crate::{Counts, Position, Query, Reader, Replay};
 
 const CURSOR_VERSION: u32 = 1;
 
 pub(super) struct ReplayReader {
     reader: Reader,
-    replay: Replay,
+    /// `None`: it has reached the end.
+    onward: Option<Replay>,
+    from: Option<Timestamp>,
+    to: Option<Timestamp>,
     keyspace: Arc<str>,
-    /// How many events of each series have been read, by earlier owners too.
-    read: BTreeMap<Arc<str>, u64>,
+    series: BTreeMap<Arc<str>, Standing>,
+    looks_back: Vec<LookBack>,
     codec: Option<Arc<dyn Codec>>,
     report: Report,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Cursor<P> {
+struct Cursor {
     version: u32,
-    after: P,
+    after: Position,
+    recent: Option<Recent>,
+}
+
+/// How far one series has been read, by earlier owners too.
+struct Standing {
+    count: u64,
+    after: Position,
+    recent: Recent,
+    /// What this reader has seen. It replaces `recent` once that is the whole series.
+    seen: Recent,
+}
+
+/// The part of a series that lay behind its cursor when the reader opened.
+struct LookBack {
+    series: Arc<str>,
+    last: Position,
+    recent: Recent,
+    /// Its recent events, once they are known to include some that were not read.
+    again: Option<Replay>,
 }
 
 struct Places {
@@ -35,7 +62,7 @@ struct Places {
 }
 
 impl ReplayReader {
-    pub fn open(
+    pub async fn open(
         reader: Reader,
         keyspace: Arc<str>,
         mut query: Query,
@@ -43,46 +70,130 @@ impl ReplayReader {
         codec: Option<Arc<dyn Codec>>,
         report: Report,
     ) -> Result<Self> {
-        let mut read = BTreeMap::new();
-        for (series, after) in &mut query.series {
-            let Some(mark) = progress.get(series) else { continue };
-            let Ok(Cursor { version: CURSOR_VERSION, after: position }) = serde_json::from_str(&mark.cursor) else {
-                return Err(Error::fatal(format!("the progress of {series:?} is from a later release of slicework")));
+        // Before any read, so that every read finds all that was written by then.
+        let settled = reader.clock().await? - READABLE_WITHIN;
+        let (mut series, mut looks_back) = (BTreeMap::new(), Vec::new());
+        for (name, start) in &mut query.series {
+            let (name, none) = (Arc::<str>::from(name.as_str()), Recent::none_since(settled));
+            let Some(mark) = progress.get(&name) else {
+                series.insert(name, Standing { count: 0, after: Position::default(), recent: none, seen: none });
+                continue;
             };
-            *after = Some(position);
-            read.insert(series.as_str().into(), mark.count);
+            let Ok(Cursor { version: CURSOR_VERSION, after, recent }) = serde_json::from_str(&mark.cursor) else {
+                return Err(Error::fatal(format!("the progress of {name:?} is from a later release of slicework")));
+            };
+            let recent = recent.unwrap_or(Recent::counted(mark.count));
+            let seen = Recent::none_since(settled.max(recent.since));
+            *start = Some(after.clone());
+            looks_back.push(LookBack { series: name.clone(), last: after.clone(), recent, again: None });
+            series.insert(name, Standing { count: mark.count, after, recent, seen });
         }
-        Ok(Self { replay: reader.replay(query), reader, keyspace, read, codec, report })
+        let (from, to) = (query.from, query.to);
+        Ok(Self { onward: Some(reader.replay(query)), reader, from, to, keyspace, series, looks_back, codec, report })
     }
 
-    fn batch(&mut self, events: Vec<Event>) -> Batch {
-        let mut records = ColumnBuilder::with_capacity(events.len(), events.iter().map(|event| event.data.len()).sum());
+    fn advance(&mut self, rows: Vec<Row>) -> Batch {
         let mut last = BTreeMap::new();
-        for Event { series, position, data } in &events {
-            records.push(data);
-            *self.read.entry(series.clone()).or_default() += 1;
-            last.insert(&**series, position);
+        for row in &rows {
+            let series: &str = &row.place.partition.series;
+            self.standing(series).recent.add(row);
+            last.insert(series, &row.position);
         }
-        let mut progress = Progress::default();
+        let mut batch = self.batch(&rows);
         for (series, after) in last {
-            let cursor = json!(Cursor { version: CURSOR_VERSION, after }).to_string();
-            progress.advance(series, Mark { count: self.read[series], cursor });
+            let standing = self.standing(series);
+            standing.after = after.clone();
+            batch.progress.advance(series, standing.mark());
         }
-        let events = events.into_iter().map(|event| (event.series, event.position)).collect();
+        batch
+    }
+
+    /// A batch of late events, or the one that ends the look back at a series and so may move its cursor.
+    async fn look_back(&mut self, limit: Limit) -> Result<Option<Batch>> {
+        let Some(mut back) = self.looks_back.pop() else { return Ok(None) };
+        let mut again = match back.again.take() {
+            Some(again) => again,
+            None => {
+                let (mut found, mut seen) = (Recent::none_since(back.recent.since), self.standing(&back.series).seen);
+                let mut check = self.recent_events(&back, None);
+                while let Some(rows) = check.next_rows(limit).await? {
+                    for row in &rows {
+                        found.add(row);
+                        seen.add(row);
+                    }
+                }
+                if back.recent.accounts_for(&found) {
+                    self.standing(&back.series).recent = seen;
+                    return Ok(Some(self.marking(&back.series)));
+                }
+                self.recent_events(&back, self.to)
+            }
+        };
+        if let Some(rows) = again.next_rows(limit).await? {
+            self.looks_back.push(LookBack { again: Some(again), ..back });
+            return Ok(Some(self.batch(&rows)));
+        }
+        // If `to` has been moved back, late events past it are still owed.
+        if self.to.is_none_or(|to| timestamp(back.last.time) < to) {
+            let standing = self.standing(&back.series);
+            standing.recent = standing.seen;
+        }
+        Ok(Some(self.marking(&back.series)))
+    }
+
+    fn recent_events(&self, back: &LookBack, to: Option<Timestamp>) -> Replay {
+        let end = timestamp(back.last.time + 1);
+        let query = Query { from: self.from, to: Some(end.min(to.unwrap_or(end))), ..Query::of([&*back.series]) };
+        self.reader.written_since(query, back.last.clone(), back.recent.since)
+    }
+
+    /// It has no progress.
+    fn batch(&mut self, rows: &[Row]) -> Batch {
+        let mut records = ColumnBuilder::with_capacity(rows.len(), rows.iter().map(|row| row.bytes).sum());
+        for row in rows {
+            records.push(row.data.as_deref().unwrap_or_default());
+            let standing = self.standing(&row.place.partition.series);
+            standing.count += 1;
+            standing.seen.add(row);
+        }
+        let events = rows.iter().map(|row| (row.place.partition.series.clone(), row.position.clone())).collect();
         let places = Arc::new(Places { keyspace: self.keyspace.clone(), events });
-        Batch { codec: self.codec.clone(), progress, ..Batch::new(records.finish(), places) }
+        Batch { codec: self.codec.clone(), ..Batch::new(records.finish(), places) }
+    }
+
+    fn marking(&mut self, series: &str) -> Batch {
+        let mut batch = Batch::empty();
+        batch.progress.advance(series, self.standing(series).mark());
+        batch
+    }
+
+    fn standing(&mut self, series: &str) -> &mut Standing {
+        self.series.get_mut(series).expect("only the query's series are read")
+    }
+}
+
+impl Standing {
+    fn mark(&self) -> Mark {
+        let cursor = Cursor { version: CURSOR_VERSION, after: self.after.clone(), recent: Some(self.recent) };
+        Mark { count: self.count, cursor: json!(cursor).to_string() }
     }
 }
 
 #[async_trait]
 impl slicework_connector::Reader for ReplayReader {
     async fn read(&mut self, limit: Limit) -> Result<Option<Batch>> {
-        let events = self.replay.next_page(limit).await?;
-        if let Some(times) = self.replay.expired() {
-            let cause = "retention dropped these times, with any events that they had";
-            self.report.gap(times.start.to_string(), times.end.to_string(), cause);
+        if let Some(onward) = &mut self.onward {
+            let rows = onward.next_rows(limit).await?;
+            if let Some(times) = onward.expired() {
+                let cause = "retention dropped these times, with any events that they had";
+                self.report.gap(times.start.to_string(), times.end.to_string(), cause);
+            }
+            match rows {
+                Some(rows) => return Ok(Some(self.advance(rows))),
+                None => self.onward = None,
+            }
         }
-        Ok(events.map(|events| self.batch(events)))
+        self.look_back(limit).await
     }
 }
 

@@ -39,6 +39,8 @@ pub(crate) struct Row {
     pub position: Position,
     /// Of its id and data.
     pub bytes: usize,
+    /// When it was last written, by Cassandra's clock. In a child, when it was copied.
+    pub written: Nanos,
     /// `None`: it is large, and not fetched yet.
     pub data: Option<Bytes>,
 }
@@ -124,20 +126,21 @@ pub(crate) async fn page(
     before: Nanos,
     limit: usize,
 ) -> Result<Vec<Row>> {
-    type Stored = (Nanos, String, Option<i32>, Option<Bytes>);
+    type Stored = (Nanos, String, Option<i32>, Option<i64>, Option<Bytes>);
     let query = format!(
-        "SELECT time, id, size, data FROM {} \
+        "SELECT time, id, size, WRITETIME(size), data FROM {} \
          WHERE {IN_PARTITION} AND (time, id_length, id) > (?, ?, ?) AND (time) < (?) LIMIT ?",
         place.table(keyspace)
     );
     let ((series, time_bucket, event_bucket), (time, id_length, id)) = (place.key(), after.columns());
     let values = (series, time_bucket, event_bucket, time, id_length, id, before, limit as i32);
     let rows: Vec<Stored> = keyspace.rows(query, values).await?;
-    let row = |(time, id, size, data): Stored| {
+    let row = |(time, id, size, written_micros, data): Stored| {
         // An event that was overwritten may have both columns. Its size says which is current.
         let bytes = id.len() + size.unwrap_or(0).max(0) as usize;
         let data = (bytes <= WIDEST_ROW).then(|| data.unwrap_or_default());
-        Row { place: place.clone(), position: Position { time, id }, bytes, data }
+        let written = written_micros.unwrap_or(0).saturating_mul(1000);
+        Row { place: place.clone(), position: Position { time, id }, bytes, written, data }
     };
     Ok(rows.into_iter().map(row).collect())
 }

@@ -1,6 +1,7 @@
 //! The sink, the reader and the worker, against one real Cassandra, in a keyspace for each test.
 
 mod density;
+mod resuming;
 mod retention;
 mod settings;
 mod splitting;
