@@ -7,7 +7,9 @@ use std::sync::Arc;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use scylla::client::caching_session::CachingSession;
+use scylla::cluster::Node;
 use scylla::deserialize::row::DeserializeRow;
+use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
 use scylla::response::query_result::QueryResult;
 use scylla::serialize::row::SerializeRow;
 use scylla::statement::Statement;
@@ -82,6 +84,15 @@ impl Keyspace {
         self.parse(self.run(cql, values).await?)
     }
 
+    /// The rows that one node gives for a query of its own tables.
+    pub async fn rows_at<T: Columns>(&self, node: Arc<Node>, cql: String) -> Result<Vec<T>> {
+        let (address, mut statement) = (node.address, repeatable(cql));
+        let only_there = SingleTargetLoadBalancingPolicy::new(NodeIdentifier::Node(node), None);
+        statement.set_load_balancing_policy(Some(only_there));
+        let answer = Box::pin(self.session.get_session().query_unpaged(statement, ())).await;
+        self.parse(answer.map_err(|error| self.fault(format_args!("node {address}: {error}")))?)
+    }
+
     /// The rows of any query, a page at a time.
     pub async fn stream<T: Columns>(&self, cql: String, values: impl Values) -> Result<BoxStream<'static, Result<T>>> {
         let pages = self.session.execute_iter(repeatable(cql), values).await.map_err(|error| self.fault(error))?;
@@ -127,8 +138,14 @@ impl Keyspace {
         Ok(times.first().map_or(0, |(time,)| time.0.saturating_mul(SECOND / 1000)))
     }
 
-    pub fn node_count(&self) -> usize {
-        self.session.get_session().get_cluster_state().get_nodes_info().len()
+    pub fn nodes(&self) -> Vec<Arc<Node>> {
+        self.session.get_session().get_cluster_state().get_nodes_info().to_vec()
+    }
+
+    pub async fn replication(&self) -> Result<BTreeMap<String, String>> {
+        let query = "SELECT replication FROM system_schema.keyspaces WHERE keyspace_name = ?";
+        let mut rows = self.rows::<(BTreeMap<String, String>,)>(query.into(), (&self.name,)).await?;
+        rows.pop().map(|(replication,)| replication).ok_or_else(|| self.fault("it has been dropped"))
     }
 
     pub fn fault(&self, cause: impl fmt::Display) -> Error {

@@ -28,7 +28,7 @@ mod connection;
 mod event;
 mod keyspace;
 mod layout;
-mod lone_node;
+mod lone_replica;
 mod read;
 mod sink;
 mod source;

@@ -9,7 +9,7 @@ use slicework_connector::{Column, Output, Receipt, Result, Writer, async_trait};
 use tokio::task::JoinSet;
 
 use crate::keyspace::Keyspace;
-use crate::lone_node::LoneNode;
+use crate::lone_replica::LoneReplica;
 use crate::tables::events::{self, Place, Writes};
 use crate::tables::{splits, time_slices};
 use crate::time::{self, END_OF_TIME, Nanos, timestamp};
@@ -34,7 +34,7 @@ pub(crate) struct EventWriter {
     destination: Arc<Destination>,
     /// By their starts. A write to one that has since been dropped fails, and the next writer looks again.
     slices: HashMap<Nanos, TimeSlice>,
-    lone_node: Option<LoneNode>,
+    lone_replica: Option<Arc<LoneReplica>>,
 }
 
 #[async_trait]
@@ -55,8 +55,8 @@ impl Writer for EventWriter {
         }
         writes.send(&self.destination.keyspace).await?;
         self.make_readable(&writes).await?;
-        Ok(match self.lone_node {
-            Some(node) => node.confirm(self.destination.keyspace.clone(), rejected),
+        Ok(match self.lone_replica.clone() {
+            Some(replica) => replica.confirm(self.destination.keyspace.clone(), rejected),
             None => Receipt::durable(rejected),
         })
     }
@@ -64,7 +64,7 @@ impl Writer for EventWriter {
 
 impl EventWriter {
     pub async fn open(destination: Arc<Destination>) -> Result<Self> {
-        Ok(Self { lone_node: LoneNode::of(&destination.keyspace).await?, destination, slices: HashMap::new() })
+        Ok(Self { lone_replica: LoneReplica::of(&destination.keyspace).await?, destination, slices: HashMap::new() })
     }
 
     async fn slice_at(&mut self, time: Nanos) -> Result<TimeSlice> {
