@@ -45,6 +45,24 @@ fn the_example_source_reads_a_table_and_then_only_its_new_rows() {
 }
 
 #[test]
+fn the_example_source_fails_rather_than_miss_a_row_whose_rowid_is_reused() {
+    for (key, is_safe) in [("INTEGER PRIMARY KEY", false), ("INTEGER PRIMARY KEY AUTOINCREMENT", true)] {
+        let sandbox = with_examples();
+        sql(&sandbox, &format!("CREATE TABLE t (id {key}, item); INSERT INTO t (item) VALUES ('tea'), ('jam')"));
+        sandbox.write("ingest.yaml", ingest("sqlite", "path: 'shop?.db', table: t", "slices: 1"));
+        sandbox.run(RUN).exits(0);
+        // The last row comes back as it was, so it alone would not tell.
+        sql(&sandbox, "DELETE FROM t; INSERT INTO t (item) VALUES ('oil'), ('jam')");
+        if !is_safe {
+            sandbox.run(RUN).exits(1).says("rowids may be reused");
+            sandbox.run(&format!("{RUN} --restart")).exits(0);
+        }
+        sandbox.run(RUN).exits(0);
+        assert_eq!(sandbox.lines("out").iter().filter(|row| row.contains("oil")).count(), 1);
+    }
+}
+
+#[test]
 fn the_example_sink_conforms_and_holds_a_repeated_record_once() {
     let sandbox = with_examples();
     sandbox.run("plugin test plugins/slicework-sink-sqlite").exits(0).says("conforms");
