@@ -11,7 +11,9 @@ use slicework_connector::{Column, Limit, Rejected, Span};
 use tokio::sync::Notify;
 
 /// More than this in flight buys no speed, and falls out of the processor's cache.
-const MAX_SHARE_BYTES: usize = 128 << 20;
+const MAX_SHARE_BYTES: usize = 96 << 20;
+/// The rest is for the process itself, and for what its allocator has freed and not yet given back.
+const SHARED_QUARTERS: usize = 3;
 const BATCH_BYTES: std::ops::RangeInclusive<usize> = 8 << 10..=1 << 20;
 /// Caps a batch of tiny records, whose bookkeeping outweighs their bytes.
 const BYTES_PER_RECORD_AT_LEAST: usize = 64;
@@ -61,7 +63,7 @@ impl Budget {
 impl Allowance {
     /// All of the share, which changes as slices come and go.
     pub fn share_bytes(&self) -> usize {
-        (self.budget.total_bytes / self.budget.slices.load(SeqCst)).min(MAX_SHARE_BYTES)
+        (self.budget.total_bytes / 4 * SHARED_QUARTERS / self.budget.slices.load(SeqCst)).min(MAX_SHARE_BYTES)
     }
 
     /// What one connector's own buffers may hold.
@@ -71,7 +73,7 @@ impl Allowance {
 
     /// How large a batch may be.
     pub fn batch_limit(&self) -> Limit {
-        let bytes = (self.share_bytes() / 32).clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end());
+        let bytes = (self.share_bytes() / 16).clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end());
         Limit { bytes, records: bytes / BYTES_PER_RECORD_AT_LEAST }
     }
 
