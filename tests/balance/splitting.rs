@@ -47,9 +47,10 @@ fn one_unordered_file_spreads_by_itself() {
 }
 
 #[test]
-fn one_hot_partition_is_named_and_runs_on() {
-    let (cluster, topic) = (three_small_hosts(""), backlog(1));
-    let definition = costly("hot", bounded(&topic));
+fn one_hot_partition_is_named_and_runs_on_also_where_a_variable_says_auto() {
+    let (cluster, topic) = (three_small_hosts("--allow-env SLICES"), backlog(1));
+    let mut definition = costly("hot", bounded(&topic));
+    definition["slices"] = "${SLICES:-auto}".into();
     cluster.apply(&definition.to_string()).exits(0);
     let status = cluster.wait_for_status("hot", |status| warns(status, "slice 0 is too wide, and cannot split"));
     assert!(warns(&status, &topic.name) && slices(&status)[0]["state"] == "running", "{status}");

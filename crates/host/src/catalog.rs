@@ -53,6 +53,9 @@ pub struct StoredIngest {
     /// Whether a second host should listen to that feed.
     #[serde(default)]
     pub standby: bool,
+    /// Whether `slices` holds a variable that came out as `auto`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub auto_by_variable: bool,
 }
 
 /// One slice that became several.
@@ -121,7 +124,7 @@ impl StoredIngest {
     pub(crate) fn divides(&self) -> bool {
         self.resumable
             && self.pinned_to.is_none()
-            && self.definition.get("slices").is_none_or(|slices| slices == "auto")
+            && self.definition.get("slices").is_none_or(|slices| slices == "auto" || self.auto_by_variable)
     }
 
     /// The `type` of each connector that it uses, after "source" or "sink".
@@ -213,6 +216,7 @@ impl Draft {
             floor_bytes: source.floor_bytes() as u64,
             live,
             standby: live && source.standby(),
+            auto_by_variable: ingest.definition.slices.is_none() && written["slices"].to_string().contains("${"),
         };
         stored.replan(if restart { source.start_over(plan)? } else { plan });
         if previous.as_ref() != Some(&stored) {
