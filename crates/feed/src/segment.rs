@@ -1,8 +1,8 @@
 //! One file of a spool. Its calls block.
 //!
-//! It starts with [`MAGIC`] and a count of the records at its start that are delivered. Each frame then has its
-//! length, its number of records, and a CRC-32 before it. Numbers are little-endian, of 4 bytes. Whoever uses
-//! the file holds a lock on it, so hosts can share a data directory.
+//! It starts with [`MAGIC`] and a count of the records at its start that are delivered, with its CRC-32 (version 1
+//! has none). Each frame then has its length, its number of records, and a CRC-32 before it. Numbers are little-endian,
+//! of 4 bytes. Whoever uses the file holds a lock on it, so hosts can share a data directory.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -13,8 +13,8 @@ use std::sync::Arc;
 use crate::parcel::Parcel;
 
 /// It ends with the version of the format.
-const MAGIC: &[u8; 16] = b"slicework-spool1";
-const HEADER_BYTES: u64 = MAGIC.len() as u64 + 4;
+const MAGIC: &[u8; 16] = b"slicework-spool2";
+const HEADER_BYTES: u64 = MAGIC.len() as u64 + 8;
 const FRAME_HEADER_BYTES: usize = 12;
 const FRAME_BYTES: usize = 256 << 10;
 const EXTENSION: &str = "spool";
@@ -29,6 +29,7 @@ pub(crate) struct Segment {
     pub bytes: u64,
     /// How many of them the file says are delivered.
     pub delivered: u64,
+    header_bytes: u64,
 }
 
 /// Where a frame starts, and the number of its first record.
@@ -52,11 +53,12 @@ impl Segment {
         let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
         let begin = || {
             file.lock()?;
-            file.write_all_at(&[MAGIC.as_slice(), &[0; 4]].concat(), 0)?;
+            file.write_all_at(&[MAGIC.as_slice(), &checked(0)].concat(), 0)?;
             File::open(folder)?.sync_all()
         };
         begin().inspect_err(|_| drop(fs::remove_file(&path)))?;
-        Ok(Self { file: file.into(), path: path.into(), first, end: first, bytes: HEADER_BYTES, delivered: 0 })
+        let (file, path, header_bytes) = (file.into(), path.into(), HEADER_BYTES);
+        Ok(Self { file, path, first, end: first, bytes: header_bytes, delivered: 0, header_bytes })
     }
 
     /// The files in `folder`, oldest first.
@@ -83,16 +85,16 @@ impl Segment {
         }
         let (mut header, bytes) = ([0; HEADER_BYTES as usize], file.metadata()?.len());
         file.read_exact_at(&mut header, 0)?;
-        let delivered = match header.strip_prefix(MAGIC) {
-            Some(delivered) => number(delivered).into(),
-            None if header.starts_with(&MAGIC[..MAGIC.len() - 1]) => {
-                return Err(io::Error::other("it needs a later slicework"));
-            }
-            // Each frame has a checksum of its own.
-            None => 0,
+        let (delivered, header_bytes) = match header.strip_prefix(&MAGIC[..MAGIC.len() - 1]) {
+            Some([b'1', count @ ..]) => (number(count).into(), HEADER_BYTES - 4),
+            Some([b'2', count @ ..]) if count == checked(number(count)) => (number(count).into(), HEADER_BYTES),
+            // Damage here costs only duplicates, as each frame has a checksum of its own.
+            Some([b'2', ..]) | None => (0, HEADER_BYTES),
+            Some(_) => return Err(io::Error::other("it needs a later slicework")),
         };
-        let mut segment = Self { file: file.into(), path: path.into(), first, end: first, bytes, delivered };
-        let mut offset = HEADER_BYTES;
+        let (file, path) = (file.into(), path.into());
+        let (mut segment, mut offset) =
+            (Self { file, path, first, end: first, bytes, delivered, header_bytes }, header_bytes);
         while offset + FRAME_HEADER_BYTES as u64 <= bytes {
             let FrameHeader { length, records, .. } = segment.frame_header(offset)?;
             let next = offset + FRAME_HEADER_BYTES as u64 + length;
@@ -126,7 +128,8 @@ impl Segment {
     pub fn mark_delivered(&mut self, delivered: u64) -> io::Result<()> {
         let delivered = delivered.saturating_sub(self.first);
         if delivered > self.delivered {
-            self.file.write_all_at(&(delivered as u32).to_le_bytes(), MAGIC.len() as u64)?;
+            let count = &checked(delivered as u32)[..self.header_bytes as usize - MAGIC.len()];
+            self.file.write_all_at(count, MAGIC.len() as u64)?;
             self.delivered = delivered;
         }
         Ok(())
@@ -152,7 +155,7 @@ impl Segment {
     }
 
     fn read_frame(&self, number: u64, hint: Option<Place>) -> io::Result<(Option<Parcel>, Place)> {
-        let start = Place { offset: HEADER_BYTES, first: self.first };
+        let start = Place { offset: self.header_bytes, first: self.first };
         let mut place = hint.filter(|hint| hint.first > self.first && hint.first <= number).unwrap_or(start);
         loop {
             let FrameHeader { length, records, checksum } = self.frame_header(place.offset)?;
@@ -180,6 +183,10 @@ impl Segment {
 pub(crate) fn leading(parcels: &[Parcel], bytes: usize) -> usize {
     let sizes = parcels.iter().scan(0, |sum, parcel| Some(std::mem::replace(sum, *sum + parcel.records.byte_len())));
     sizes.take_while(|before| *before < bytes).count()
+}
+
+fn checked(count: u32) -> Vec<u8> {
+    [count, crc32fast::hash(&count.to_le_bytes())].map(u32::to_le_bytes).concat()
 }
 
 fn number(bytes: &[u8]) -> u32 {

@@ -311,6 +311,41 @@ mod tests {
         assert_eq!(flood(&mut spool, 6000, 6000), Some(6000));
     }
 
+    /// What is left to deliver of 3,000 records, after 1,500 were and `change` is made to their file.
+    fn left_after(change: impl FnOnce(&mut Vec<u8>)) -> Vec<u64> {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut spool, mut disk) = filled(folder.path(), 3);
+        spool.release(1500);
+        spill(&mut spool, &mut disk);
+        drop((spool, disk));
+        let path = Segment::list(folder.path()).unwrap().remove(0);
+        let mut bytes = std::fs::read(&path).unwrap();
+        change(&mut bytes);
+        std::fs::write(&path, &bytes).unwrap();
+
+        let Recovered { mut spool, mut disk, .. } = Spool::recover(folder.path(), 0).unwrap();
+        let left = undelivered(&spool);
+        spool.release(2999);
+        spill(&mut spool, &mut disk);
+        drop((spool, disk));
+        assert_eq!(undelivered(&Spool::recover(folder.path(), 0).unwrap().spool), [2999]);
+        left
+    }
+
+    #[test]
+    fn a_damaged_count_of_delivered_records_costs_only_duplicates() {
+        assert_eq!(left_after(|bytes| bytes[17] ^= 8), Vec::from_iter(0..3000));
+    }
+
+    #[test]
+    fn a_file_of_version_1_opens_whole() {
+        let left = left_after(|bytes| {
+            bytes[15] = b'1';
+            bytes.drain(20..24);
+        });
+        assert_eq!(left, Vec::from_iter(1500..3000));
+    }
+
     #[test]
     fn a_damaged_frame_or_a_torn_tail_costs_only_itself_and_a_later_format_is_refused() {
         let folder = tempfile::tempdir().unwrap();
@@ -324,7 +359,7 @@ mod tests {
         assert_eq!((undelivered(&recovered.spool), recovered.damage.len()), (Vec::from_iter(1000..2000), 1));
         drop(recovered);
 
-        bytes[15] = b'2';
+        bytes[15] = b'3';
         std::fs::write(&path, &bytes).unwrap();
         assert!(Spool::recover(folder.path(), 0).err().unwrap().to_string().ends_with("needs a later slicework"));
     }

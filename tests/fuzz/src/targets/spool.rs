@@ -29,7 +29,7 @@ fn fields(fields: &[&[u8]]) -> Vec<u8> {
 
 fn seeds() -> Vec<Vec<u8>> {
     let rich = [fields(&[RICH, b"record", b"key", &[7; 8]]), vec![1, 0, 0, 0], fields(&[b"name", b"value"])].concat();
-    vec![fields(&[PLAIN, b"a", b""]), rich, vec![0, 24, 1], vec![0, 120, 4, 1, 9, 0]]
+    vec![fields(&[PLAIN, b"a", b""]), rich, vec![0, 28, 1], vec![0, 120, 4, 1, 9, 0]]
 }
 
 fn check(input: Input<'_>) {
@@ -65,7 +65,7 @@ fn file(harms: &[[u8; 3]]) {
     std::fs::write(&file, &bytes).unwrap();
     let (segment, torn_bytes) = match Segment::adopt(file.path(), 0) {
         Ok(Some(adopted)) => adopted,
-        Ok(None) => return assert!(bytes.len() < 20, "it has a header"),
+        Ok(None) => return assert!(bytes.len() < 24, "it has a header"),
         Err(error) => return assert!(error.to_string().contains("later slicework"), "{error}"),
     };
     let (mut records, mut at, mut place, mut is_told) = (Vec::new(), 0, None, torn_bytes > 0);
