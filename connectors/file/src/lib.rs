@@ -2,7 +2,9 @@
 
 mod sink;
 mod source;
-mod threads;
 
 pub use sink::FileSinkConfig;
 pub use source::FileSourceConfig;
+
+/// How many of an ingest's slices may read, write or sync at once, for each core.
+const THREADS_A_CORE: usize = 8;

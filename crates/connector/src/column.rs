@@ -8,6 +8,8 @@ pub struct Column {
     data: Bytes,
     spans: Arc<Vec<Span>>,
     layout: Layout,
+    /// Room in the buffer that was never filled.
+    spare_bytes: usize,
 }
 
 /// Where one value lies in a column's buffer.
@@ -43,13 +45,13 @@ impl Span {
 impl Column {
     /// Values anywhere in `data`.
     pub fn new(data: Bytes, spans: Vec<Span>) -> Self {
-        Self { data, spans: Arc::new(spans), layout: Layout::Scattered }
+        Self { data, spans: Arc::new(spans), layout: Layout::Scattered, spare_bytes: 0 }
     }
 
     /// Values that are exactly the lines of `data`, each ended by a newline: sinks copy it whole.
     pub fn from_lines(data: Bytes, spans: Vec<Span>) -> Self {
         debug_assert_eq!(spans.iter().map(|span| (span.end - span.start) as usize + 1).sum::<usize>(), data.len());
-        Self { data, spans: Arc::new(spans), layout: Layout::Lines }
+        Self { data, spans: Arc::new(spans), layout: Layout::Lines, spare_bytes: 0 }
     }
 
     /// How many values there are, absent ones included.
@@ -65,6 +67,11 @@ impl Column {
     /// The size of the buffer.
     pub fn byte_len(&self) -> usize {
         self.data.len()
+    }
+
+    /// What it takes of memory, with about as much again as its spans for its records' positions.
+    pub fn memory_bytes(&self) -> usize {
+        self.data.len() + self.spare_bytes + 2 * size_of::<Span>() * self.len()
     }
 
     /// The value at `index`, or `None` where it is absent. Panics past the end.
@@ -174,13 +181,13 @@ impl ColumnBuilder {
 
     /// The finished column.
     pub fn finish(mut self) -> Column {
-        // The budget counts bytes in use, so a mostly empty buffer must not stay whole.
         if self.data.len() < self.data.capacity() / 2 {
             self.data.shrink_to_fit();
             self.spans.shrink_to_fit();
         }
         let layout = if self.has_absent { Layout::Scattered } else { Layout::Terminated };
-        Column { data: self.data.into(), spans: Arc::new(self.spans), layout }
+        let spare_bytes = self.data.capacity() - self.data.len();
+        Column { data: self.data.into(), spans: Arc::new(self.spans), layout, spare_bytes }
     }
 }
 

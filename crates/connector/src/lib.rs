@@ -20,6 +20,7 @@ mod registry;
 mod sink;
 mod source;
 mod split;
+mod threads;
 
 pub use access::{Access, TOKEN_PREFIX};
 pub use async_trait::async_trait;
@@ -34,3 +35,4 @@ pub use registry::{Entry, Registry, SinkConfig, SinkSetup, SourceConfig, SourceS
 pub use sink::{Confirmation, Destination, Expression, Needs, Receipt, Sink, Writer};
 pub use source::{Limit, Reach, Reader, Resume, Slice, Source};
 pub use split::{Portion, Split, Stretch};
+pub use threads::Threads;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use slicework_connector::{Column, Limit, Rejected, Span};
+use slicework_connector::{Limit, Rejected};
 use tokio::sync::Notify;
 
 /// More than this in flight buys no speed, and falls out of the processor's cache.
@@ -103,10 +103,6 @@ impl Allowance {
         Reservation { bytes, usage: self.usage.clone() }
     }
 
-    pub(crate) fn reserve_column(&self, column: &Column) -> Reservation {
-        self.reserve(column_bytes(column))
-    }
-
     pub(crate) fn reserve_rejected(&self, rejected: &[Rejected]) -> Option<Arc<Reservation>> {
         const POSITION_BYTES: usize = 1 << 10;
         let size = |Rejected { data, reason, provenance, .. }: &Rejected| {
@@ -116,11 +112,6 @@ impl Allowance {
         let bytes = rejected.iter().map(size).sum();
         (bytes > 0).then(|| Arc::new(self.reserve(bytes)))
     }
-}
-
-/// What a column takes, with about as much again as its spans for its records' positions.
-pub(crate) fn column_bytes(column: &Column) -> usize {
-    column.byte_len() + 2 * size_of::<Span>() * column.len()
 }
 
 impl Reservation {

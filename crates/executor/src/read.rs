@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Job;
 use crate::attempt::{Downstream, Halt, Halted};
 use crate::budget::Reservation;
-use crate::cores::compute;
+use crate::cores::SHAPERS;
 use crate::shape::{Input, Part};
 
 /// A batch should take no longer to transform, so that a slice drains promptly and its cost can be followed.
@@ -61,7 +61,7 @@ async fn read_when_allowed(job: &Job, reader: &mut dyn Reader) -> Result<Option<
 
 fn start_shaping(job: &Job, batch: Batch) -> Shaping {
     let Batch { records, origin, codec, flaws, progress, commit } = batch;
-    let reservation = Arc::new(job.allowance.reserve_column(&records));
+    let reservation = Arc::new(job.allowance.reserve(records.memory_bytes()));
     job.monitor.take_in(&records, job.allowance.used_bytes());
     let input = Arc::new(Input { records, origin, codec, flaws });
     let first_part = match job.pipeline.shaper.pass_untouched(&input) {
@@ -87,5 +87,5 @@ pub(crate) fn shape_from(job: &Job, input: &Arc<Input>, first: usize) -> BoxFutu
             }
         })
     };
-    compute(shape).inspect(move |_| drop(expected)).boxed()
+    SHAPERS.run(shape).inspect(move |_| drop(expected)).boxed()
 }

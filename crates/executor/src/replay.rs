@@ -10,7 +10,7 @@ use slicework_connector::{
     ColumnBuilder, Context, Error, Header, Limit, Origin, Output, Rejected, Report, Result, Writer,
 };
 
-use crate::cores::compute;
+use crate::cores::SHAPERS;
 use crate::letter::{Letter, Metadata};
 use crate::narrow::Narrower;
 use crate::{Allowance, Input, Pipeline};
@@ -145,7 +145,7 @@ impl<'a> Replay<'a> {
         let (mut reasons, mut first) = (BTreeMap::new(), 0);
         while first < input.records.len() {
             let (shaper, input, max_bytes) = (self.pipeline.shaper.clone(), input.clone(), 4 * self.limit.bytes);
-            let mut part = compute(move || shaper.shape(&input, first, max_bytes)).await?;
+            let mut part = SHAPERS.run(move || shaper.shape(&input, first, max_bytes)).await?;
             first = part.inputs.end;
             if !part.output.records.is_empty() {
                 let receipt = self.sink.write(part.output).await?;

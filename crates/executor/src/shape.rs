@@ -10,7 +10,6 @@ use slicework_connector::format::{Codec, Decoder};
 use slicework_connector::{Column, ColumnBuilder, Error, ErrorKind, Flaw, Origin, Output, Rejected, Result};
 use slicework_transform::{Runner, Transform};
 
-use crate::budget::column_bytes;
 use crate::meta::write_meta;
 
 const NO_IDS: &str = "this source's records have no id, so the sink has no default key; key it on fields of the record";
@@ -110,7 +109,8 @@ impl Shaper {
             end += 1;
         }
         let output = run.finish();
-        let new_bytes = output.computed.iter().chain(&output.keys).chain([&output.records]).map(column_bytes).sum();
+        let new_bytes =
+            output.computed.iter().chain(&output.keys).chain([&output.records]).map(Column::memory_bytes).sum();
         Ok(Part { output, inputs: first..end, filtered, rejected, new_bytes })
     }
 }

@@ -56,7 +56,7 @@ impl Parcel {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.records.byte_len() + 16 * self.records.len() + OVERHEAD_BYTES
+        self.records.memory_bytes() + OVERHEAD_BYTES
     }
 
     /// The records numbered `range`, of consecutive `parcels` that have them. It copies unless that is one whole parcel.

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use slicework_connector::{Error, Result};
+use slicework_connector::{Error, Result, Threads};
 use tokio::sync::mpsc::{self, Sender};
 
 use super::FileSink;
@@ -13,7 +13,6 @@ use super::exchange::{Exchange, Load, Waiter};
 use super::segment::Checkpoint;
 use super::series::{Appended, Series};
 use super::syncer::{self, QUEUED_REQUESTS, Request};
-use crate::threads::Threads;
 
 /// How long a chunk may fill before it is written as it is.
 const LINGER: Duration = Duration::from_millis(10);

@@ -21,12 +21,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use slicework_connector::config::{ConfigError, Interval, Size};
 use slicework_connector::{
-    Access, Context, Destination, Error, Framing, Result, Sink, SinkConfig, SinkSetup, Writer, async_trait,
+    Access, Context, Destination, Error, Framing, Result, Sink, SinkConfig, SinkSetup, Threads, Writer, async_trait,
 };
 use slicework_rolling::{Compression, Name};
 
 use self::writer::FileWriter;
-use crate::threads::Threads;
+use crate::THREADS_A_CORE;
 
 const DEFAULT_ROLL_AGE: Interval = Interval(Duration::from_secs(3600));
 
@@ -66,8 +66,8 @@ impl SinkConfig for FileSinkConfig {
             roll_age,
             compression: self.compression,
             framing: self.framing,
-            writing: Threads::default(),
-            syncing: Threads::default(),
+            writing: Threads::new("file-write", THREADS_A_CORE),
+            syncing: Threads::new("file-sync", THREADS_A_CORE),
         }))
     }
 }

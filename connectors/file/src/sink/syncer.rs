@@ -1,11 +1,10 @@
 //! Waits for fsync, so that writing does not.
 
-use slicework_connector::Result;
+use slicework_connector::{Result, Threads};
 use tokio::sync::mpsc::Receiver;
 
 use super::exchange::Waiter;
 use super::segment::Checkpoint;
-use crate::threads::Threads;
 
 /// Writing does wait once this many requests do, which bounds the files that are open.
 pub const QUEUED_REQUESTS: usize = 16;

@@ -30,14 +30,14 @@ use slicework_connector::config::{ConfigError, List};
 use slicework_connector::format::Format;
 use slicework_connector::{
     Context, Progress, Reach, Reader, Result, Resume, Slice, Source, SourceConfig, SourceSetup, Split, Stretch,
-    async_trait, unblock,
+    Threads, async_trait, unblock,
 };
 
 use self::paths::Paths;
 use self::reader::FileReader;
 use self::scan::Scan;
 use self::watch::Watches;
-use crate::threads::Threads;
+use crate::THREADS_A_CORE;
 
 /// Reads files.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -64,7 +64,7 @@ impl SourceConfig for FileSourceConfig {
             format: setup.format.clone(),
             follow: self.follow,
             ordered: setup.ordered,
-            threads: Threads::default(),
+            threads: Threads::new("file-read", THREADS_A_CORE),
             watches: Watches::default(),
         }))
     }

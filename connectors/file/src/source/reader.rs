@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 
-use slicework_connector::{Batch, Error, Limit, Reader, Result, async_trait};
+use slicework_connector::{Batch, Error, Limit, Reader, Result, Threads, async_trait};
 
 use super::scan::{Next, Scan};
-use crate::threads::Threads;
 
 /// The most batches that one trip to a blocking thread brings back.
 const BATCHES_A_TRIP: usize = 256;
