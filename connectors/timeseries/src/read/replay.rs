@@ -125,8 +125,6 @@ impl Replay {
 
     fn series(&self, series: Arc<str>, read: &Option<Position>) -> Rows {
         let (router, after, before) = (self.router.clone(), self.rest.start(read).unwrap_or_default(), self.rest.end());
-        // The rows of a split's children are dated by their copying.
-        let needs_originals = self.only.is_some();
         let ahead = (BUCKETS_AHEAD / self.rest.series.len()).max(1);
         let memory_bytes = router.options.memory_bytes / self.rest.series.len();
         let (times, kept) =
@@ -140,13 +138,7 @@ impl Replay {
             let scan = Scan { before, first_page_bytes, ..Scan::rest(&router.keyspace, after.clone(), share) };
             let partition =
                 |event_bucket| Partition { time_slice: slice.start, series: series.clone(), time_bucket, event_bucket };
-            let rows = |event_bucket| {
-                if needs_originals {
-                    scan.original(&partition(event_bucket))
-                } else {
-                    router.read(partition(event_bucket), slice.plans_revision, &scan)
-                }
-            };
+            let rows = |event_bucket| router.read(partition(event_bucket), slice.plans_revision, &scan);
             merge((0..slice.layout.event_buckets).map(rows).collect())
         });
         let mut started: VecDeque<_> = buckets.by_ref().take(ahead).collect();

@@ -39,7 +39,7 @@ pub(crate) struct Row {
     pub position: Position,
     /// Of its id and data.
     pub bytes: usize,
-    /// When it was last written, by Cassandra's clock. In a child, when it was copied.
+    /// When it was last written, by Cassandra's clock.
     pub written: Nanos,
     /// `None`: it is large, and not fetched yet.
     pub data: Option<Bytes>,
@@ -47,7 +47,10 @@ pub(crate) struct Row {
 
 /// Events on their way to be written. Of two at one position, the later replaces the earlier.
 #[derive(Default)]
-pub(crate) struct Writes<'a>(BTreeMap<Place, BTreeMap<Position, &'a [u8]>>);
+pub(crate) struct Writes<'a>(BTreeMap<Place, BTreeMap<Position, Content<'a>>>);
+
+/// An event's data, and when it was first written if this is a copy.
+type Content<'a> = (&'a [u8], Option<Nanos>);
 
 pub(crate) fn table(time_slice: Nanos) -> String {
     format!("events_{}", timestamp(time_slice).strftime("%Y%m%d_%H%M%S"))
@@ -74,7 +77,13 @@ impl Place {
 
 impl<'a> Writes<'a> {
     pub fn add(&mut self, place: Place, position: Position, data: &'a [u8]) {
-        self.0.entry(place).or_default().insert(position, data);
+        self.0.entry(place).or_default().insert(position, (data, None));
+    }
+
+    /// A copy keeps its original's write time, by which a replay knows it.
+    pub fn add_copy(&mut self, place: Place, row: &'a Row) {
+        let content = (row.data.as_deref().unwrap_or_default(), Some(row.written));
+        self.0.entry(place).or_default().insert(row.position.clone(), content);
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = &Partition> {
@@ -87,11 +96,11 @@ impl<'a> Writes<'a> {
             let mut events = events.iter().peekable();
             while events.peek().is_some() {
                 let (mut rows, mut bytes) = (Vec::new(), 0);
-                while let Some((position, data)) =
+                while let Some((position, content @ (data, _))) =
                     events.next_if(|_| bytes < MUTATION_BYTES && rows.len() < MUTATION_ROWS)
                 {
                     bytes += place.partition.series.len() + position.id.len() + data.len();
-                    rows.push((position, *data));
+                    rows.push((position, *content));
                 }
                 mutations.push((place, rows));
             }
@@ -102,18 +111,19 @@ impl<'a> Writes<'a> {
     }
 }
 
-async fn insert(keyspace: &Keyspace, place: &Place, events: Vec<(&Position, &[u8])>) -> Result<()> {
+async fn insert(keyspace: &Keyspace, place: &Place, events: Vec<(&Position, Content<'_>)>) -> Result<()> {
     let insert = format!(
         "INSERT INTO {} (series, time_bucket, event_bucket, time, id_length, id, size, data, large_data) \
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) USING TIMESTAMP ?",
         place.table(keyspace)
     );
     let ((series, time_bucket, event_bucket), mut rows) = (place.key(), Vec::with_capacity(events.len()));
-    for (position, data) in events {
+    for (position, (data, written)) in events {
         let (time, id_length, id) = position.columns();
         // A null would leave a tombstone.
         let (small, large) = if id.len() + data.len() <= WIDEST_ROW { (Set(data), Unset) } else { (Unset, Set(data)) };
-        rows.push((series, time_bucket, event_bucket, time, id_length, id, data.len() as i32, small, large));
+        let micros = written.map_or(Unset, |written| Set(written / 1000));
+        rows.push((series, time_bucket, event_bucket, time, id_length, id, data.len() as i32, small, large, micros));
     }
     keyspace.run_for_each(insert, rows).await
 }

@@ -105,9 +105,7 @@ impl Worker {
         let mut step = self.step_through(self.scan(&after).original(partition));
         while let Some(page) = step.next_page().await? {
             let mut writes = Writes::default();
-            for Row { position, data, .. } in &page {
-                writes.add(plan.child_for(partition, position), position.clone(), data.as_deref().unwrap_or_default());
-            }
+            page.iter().for_each(|row| writes.add_copy(plan.child_for(partition, &row.position), row));
             writes.send(&self.keyspace).await?;
             after = page[page.len() - 1].position.clone();
         }

@@ -7,7 +7,7 @@ use crate::support::*;
 const WHOLE: usize = usize::MAX;
 
 /// Opens the source, and commits up to so many batches.
-async fn run(space: &Space, settings: &Value, progress: &mut Progress, batches: usize) -> Vec<Vec<u8>> {
+pub async fn run(space: &Space, settings: &Value, progress: &mut Progress, batches: usize) -> Vec<Vec<u8>> {
     let source = space.source(settings.clone()).unwrap();
     let slices = source.plan(1, &[]).await.unwrap();
     let mut reader = source.open(&slices[0], progress.clone(), context()).await.unwrap();

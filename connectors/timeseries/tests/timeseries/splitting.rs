@@ -311,3 +311,12 @@ async fn a_replay_of_too_many_series_for_a_page_of_each_child_reads_the_original
     assert_same(&read(&reader, Query::of(["hot", "a", "b", "c"])).await, &wide.events);
     assert_eq!(reader.counts().routed, 1);
 }
+
+#[tokio::test]
+async fn a_split_between_two_runs_is_not_taken_for_late_events() {
+    let (wide, hot, mut progress) = (Wide::new("between_runs").await, json!({"series": "hot"}), Progress::default());
+    assert_eq!(crate::resuming::run(&wide.space, &hot, &mut progress, usize::MAX).await.len(), wide.events.len());
+    wide.advance_to("complete").await;
+    assert!(wide.is_read_from_children().await);
+    assert!(crate::resuming::run(&wide.space, &hot, &mut progress, usize::MAX).await.is_empty());
+}
