@@ -6,5 +6,5 @@ mod source;
 pub use sink::FileSinkConfig;
 pub use source::FileSourceConfig;
 
-/// How many of an ingest's slices may read, write or sync at once, for each core.
+/// How many of an ingest's slices may do one kind of blocking work at once, for each core.
 const THREADS_A_CORE: usize = 8;

@@ -89,6 +89,7 @@ impl Segment {
             Some([b'1', count @ ..]) => (number(count).into(), HEADER_BYTES - 4),
             Some([b'2', count @ ..]) if count == checked(number(count)) => (number(count).into(), HEADER_BYTES),
             // Damage here costs only duplicates, as each frame has a checksum of its own.
+            None if header[MAGIC.len() - 1] == b'1' => (0, HEADER_BYTES - 4),
             Some([b'2', ..]) | None => (0, HEADER_BYTES),
             Some(_) => return Err(io::Error::other("it needs a later slicework")),
         };

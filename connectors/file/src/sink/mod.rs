@@ -66,6 +66,7 @@ impl SinkConfig for FileSinkConfig {
             roll_age,
             compression: self.compression,
             framing: self.framing,
+            opening: Threads::new("file-open", THREADS_A_CORE),
             writing: Threads::new("file-write", THREADS_A_CORE),
             syncing: Threads::new("file-sync", THREADS_A_CORE),
         }))
@@ -81,8 +82,9 @@ struct FileSink {
     roll_age: Duration,
     compression: Compression,
     framing: Framing,
+    /// Three pools, so that no write waits behind a recovery or an fsync.
+    opening: Threads,
     writing: Threads,
-    /// Apart, so that a slow fsync keeps no write waiting.
     syncing: Threads,
 }
 
@@ -99,7 +101,7 @@ impl Sink for FileSink {
             let newest = recovery::recover(&sink, &context)?;
             Ok(Box::new(FileWriter::new(sink, &context, newest)) as Box<dyn Writer>)
         };
-        self.writing.run(open).await
+        self.opening.run(open).await
     }
 }
 
