@@ -9,7 +9,7 @@ use slicework_harness::{count_duplicates, repository, wait_until};
 use crate::bucket::{Bucket, is_download, is_listing, proxy, refusal};
 use crate::{RUN, TO_FILES, ingest, records, text};
 
-/// Leaves a reader extents of 128 KiB, or 160 KiB at the end of an object.
+/// Leaves a reader extents of 96 KiB, or 120 KiB at the end of an object.
 const RUN_SMALL: &str = "run ingest.yaml --memory 4MiB";
 
 #[test]
@@ -147,7 +147,7 @@ fn a_large_object_is_fetched_once_in_ranges_and_resumed_where_it_stopped() {
 
 #[test]
 fn the_short_end_of_an_object_takes_no_request_of_its_own() {
-    let (bucket, all) = (Bucket::new(), records(0..1400));
+    let (bucket, all) = (Bucket::new(), records(0..1100));
     bucket.put("a.log", text(&all));
     let proxy = proxy(|request| request.headers.contains_key("range").then(|| refusal(403, "InvalidObjectState")));
     let sandbox = ingest(&bucket.settings_at(&proxy.endpoint(), ""), TO_FILES, "");

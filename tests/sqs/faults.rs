@@ -93,14 +93,14 @@ fn while_deleting_is_denied_little_is_taken_and_nothing_is_written_twice() {
         })
     });
     let sandbox = Sandbox::with_ingest(&definition(&queue, &proxy.endpoint(), ""));
-    // A quarter of it is the reader's, and half of that holds 512 receipt handles.
+    // The reader gets 768 KiB of it, and half of that holds 384 receipt handles.
     let run = sandbox.start("run ingest.yaml --memory 4MiB");
     run.wait_for_log("cannot delete messages from queue");
     run.wait_for_log("access is denied");
-    sandbox.wait_for_lines("out", 512);
+    sandbox.wait_for_lines("out", 384);
     let seen = denials.load(SeqCst);
     wait_until("more tries", || denials.load(SeqCst) > seen + 2);
-    assert!(queue.counts()[1] < 512 + 30);
+    assert!(queue.counts()[1] < 384 + 30);
 
     denied.store(false, SeqCst);
     queue.wait_until_empty();

@@ -63,8 +63,8 @@ async fn tiny_batches_gather_by_the_ten_thousand_while_there_is_memory() {
         let mut rig = Rig::new(u64::MAX, resume);
         (rig.memory_bytes, rig.per_second) = (128 << 20, Some(10_000.0));
         let run = rig.start_with(Arc::new(Copying(rig.sink.clone())), Shaper::default());
-        sleep(Duration::from_secs(30)).await;
-        assert!(rig.sink.held() > 25_000 && rig.sink.flushes() == 0, "{resume:?}: {}", rig.sink.held());
+        sleep(Duration::from_secs(23)).await;
+        assert!(rig.sink.held() > 20_000 && rig.sink.flushes() == 0, "{resume:?}: {}", rig.sink.held());
         run.abort();
     }
 }
