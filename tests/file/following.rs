@@ -209,6 +209,20 @@ fn far_more_slices_than_descriptors_notice_new_files_and_lines() {
 }
 
 #[test]
+fn a_log_that_is_first_seen_between_its_copy_and_its_truncation_arrives_once() {
+    let sandbox = ingest("path: in, follow: true", "");
+    sandbox.write("in/app.log", text(0..100));
+    fs::copy(sandbox.path("in/app.log"), sandbox.path("in/app.log.1")).unwrap();
+    let run = sandbox.start(RUN);
+    sandbox.wait_for_lines("out", 100);
+    sandbox.write("in/app.log", text(100..110));
+    wait_until("the new lines", || sandbox.lines("out").contains(&lines(109..110)[0]));
+    run.wait_until_idle();
+    run.terminate().exits(0);
+    assert_eq!(count_duplicates(&sandbox.lines("out"), lines(0..110)), 0);
+}
+
+#[test]
 fn busy_logs_that_rotate_at_random_across_restarts_arrive_once() {
     for (seed, copies) in [(1, false), (2, true)] {
         let sandbox = ingest("path: in, follow: true", "slices: 3");

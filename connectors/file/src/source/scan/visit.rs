@@ -82,11 +82,11 @@ impl Scan {
         let unit = &self.ledger.units[&key];
         let original = unit.sighting.as_ref().and_then(|sighting| sighting.original);
         if let Some(original) = original.map(UnitKey::whole).filter(|_| unit.bookmark.read.length == 0)
-            && self.ledger.units.get(&original).is_some_and(|log| log.count > 0)
+            && let Some(is_begun) = self.ledger.units.get(&original).map(|log| log.count > 0)
             && let Ok(Some(log)) = self.open(original)
         {
             let must_wait = self.watch.is_some() && self.ledger.suspect_copy(key, &file, &log)?;
-            if self.start_over_if_rewritten(original, &log)? {
+            if is_begun && self.start_over_if_rewritten(original, &log)? {
                 self.again.insert(original);
                 return Ok(false);
             }
