@@ -22,8 +22,8 @@ pub use explain::explain;
 use slicework_connector::config::ConfigError;
 use slicework_connector::{Error, Result};
 
-/// For one try of a call. A long poll takes 20 s, and the upload of a part may take as long.
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
+/// For one try of a call. A long poll takes 20 s.
+pub const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The settings that every AWS connector takes, as `region`, `endpoint` and `roleArn`.
 #[derive(Clone, Debug, Default)]

@@ -7,6 +7,7 @@
 mod buffer;
 mod keys;
 mod object;
+mod patience;
 mod receipts;
 mod upload;
 mod writer;

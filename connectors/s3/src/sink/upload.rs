@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::Settings;
 use super::buffer::Buffer;
 use super::object::OBJECT_BYTES;
+use super::patience::{Patience, within};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// After these, only a new upload can succeed.
@@ -30,6 +31,7 @@ pub struct Uploads {
     pub report: Report,
     /// A permit for each request in flight.
     pub requests: Semaphore,
+    pub patience: Patience,
     /// What they have been given and have not yet sent.
     pub held_bytes: AtomicUsize,
     pub events: mpsc::UnboundedSender<Event>,
@@ -112,8 +114,9 @@ impl Task {
         let (client, name, key) = (bucket.client().await?, &bucket.name, &self.key);
         if first.is_last {
             self.wait_for_turn().await?;
-            let put = || client.put_object().bucket(name).key(key).body(first.bytes.clone().into()).send();
-            return self.insist(put).await.map(drop);
+            let request = || client.put_object().bucket(name).key(key).body(first.bytes.clone().into());
+            let put = |limit| request().customize().config_override(within(limit)).send();
+            return self.insist(|| self.uploads.patience.allow(put)).await.map(drop);
         }
         let created = self.insist(|| client.create_multipart_upload().bucket(name).key(key).send()).await?;
         let id = created.upload_id.unwrap_or_default();
@@ -135,7 +138,9 @@ impl Task {
         let (name, key) = (&self.uploads.settings.bucket.name, &self.key);
         let send = |number, part: Part| async move {
             let request = || client.upload_part().bucket(name).key(key).upload_id(id).part_number(number);
-            let sent = self.insist(|| request().body(part.bytes.clone().into()).send()).await?;
+            let put =
+                |limit| request().body(part.bytes.clone().into()).customize().config_override(within(limit)).send();
+            let sent = self.insist(|| self.uploads.patience.allow(put)).await?;
             drop(part);
             Ok::<_, Error>(CompletedPart::builder().part_number(number).set_e_tag(sent.e_tag).build())
         };

@@ -60,6 +60,7 @@ impl S3Writer {
             settings: settings.clone(),
             report,
             requests: Semaphore::new((memory_bytes / REQUEST_BYTES).clamp(1, MAX_REQUESTS)),
+            patience: Default::default(),
             held_bytes: AtomicUsize::new(0),
             events: sender,
             abandoned: abandoned.clone(),
