@@ -147,15 +147,8 @@ impl Url {
     }
 
     fn join(&self, location: &str) -> Option<Self> {
-        let (scheme, host, path) = (self.scheme(), self.authority().1, self.path());
-        let has_scheme = location.split(['/', '?']).next().is_some_and(|first| first.contains(':'));
-        Self::parse(&match location.as_bytes() {
-            _ if has_scheme => location.to_owned(),
-            [b'/', b'/', ..] => format!("{scheme}:{location}"),
-            [b'/', ..] => format!("{scheme}://{host}{location}"),
-            [b'?', ..] => format!("{scheme}://{host}{path}{location}"),
-            _ => format!("{scheme}://{host}{}/{location}", path.rsplit_once('/')?.0),
-        })
+        let base = format!("{}://{}{}", self.scheme(), self.authority().1, self.path());
+        Self::parse(url::Url::parse(&base).ok()?.join(location).ok()?.as_str())
     }
 
     /// Of headers with one name, the first counts. Names keep their case, which some servers insist on.
@@ -186,6 +179,7 @@ mod tests {
             ("/other?from=http://c.test", "https://a.test:8443/other?from=http://c.test"),
             ("?y=2", "https://a.test:8443/v1/feed?y=2"),
             ("next", "https://a.test:8443/v1/next"),
+            ("../v2/./feed", "https://a.test:8443/v2/feed"),
         ] {
             assert_eq!(base.join(location).unwrap().uri, expected);
         }

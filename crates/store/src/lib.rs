@@ -10,6 +10,7 @@ mod limits;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 pub use embedded::Embedded;
 #[cfg(feature = "etcd")]
 pub use etcd::{Etcd, EtcdSettings};
@@ -62,8 +63,8 @@ pub struct Lease(pub i64);
 pub struct Entry {
     /// The whole key.
     pub key: String,
-    /// Its value.
-    pub value: Vec<u8>,
+    /// Its value, which an embedded store lends without a copy.
+    pub value: Bytes,
     /// When it was last put.
     pub revision: Revision,
     /// The lease that it hangs on.

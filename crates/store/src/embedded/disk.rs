@@ -102,7 +102,7 @@ fn write(database: &Database, changes: &[Change]) -> std::result::Result<(), red
     let mut table = transaction.open_table(ENTRIES)?;
     for change in changes {
         match change {
-            Change::Put(Entry { key, value, lease: None, .. }) => table.insert(key.as_str(), value.as_slice())?,
+            Change::Put(Entry { key, value, lease: None, .. }) => table.insert(key.as_str(), &value[..])?,
             Change::Put(Entry { key, .. }) | Change::Deleted(key) => table.remove(key.as_str())?,
         };
     }

@@ -50,7 +50,9 @@ impl Embedded {
     /// Opens or creates the store in `data_dir`, which no other process may then use.
     pub fn open(data_dir: &Path) -> Result<Self> {
         let (disk, stored) = Disk::open(data_dir)?;
-        let entry = |(key, value): (String, Vec<u8>)| (key.clone(), Entry { key, value, revision: 1, lease: None });
+        let entry = |(key, value): (String, Vec<u8>)| {
+            (key.clone(), Entry { key, value: value.into(), revision: 1, lease: None })
+        };
         let state = State { revision: 1, entries: stored.into_iter().map(entry).collect(), ..State::default() };
         Ok(Self(Arc::new(Inner { disk: Some(disk), changing: Mutex::default(), state: Mutex::new(state) })))
     }
@@ -171,7 +173,7 @@ impl State {
                     return Err(StoreError::LeaseEnded);
                 }
                 Operation::Put(key, value, lease) => {
-                    changes.push(Change::Put(Entry { key, value, revision: self.revision + 1, lease }));
+                    changes.push(Change::Put(Entry { key, value: value.into(), revision: self.revision + 1, lease }));
                 }
                 Operation::Delete(key) => {
                     changes.extend(self.entries.contains_key(&key).then_some(Change::Deleted(key)))

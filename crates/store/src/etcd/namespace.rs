@@ -38,7 +38,7 @@ impl Namespace {
     pub fn entry(&self, KeyValue { key, mod_revision, value, lease }: KeyValue) -> Entry {
         Entry {
             key: String::from_utf8_lossy(&key[self.0.len()..]).into_owned(),
-            value,
+            value: value.into(),
             revision: mod_revision,
             lease: (lease != 0).then_some(Lease(lease)),
         }

@@ -89,7 +89,7 @@ async fn a_long_list_is_of_one_revision(store: &dyn Store) {
         let entries = store.list("").await.unwrap();
         assert_eq!(entries.len(), 1002);
         assert_eq!(entries[0].value, entries[1001].value);
-        entries[0].value == [50]
+        *entries[0].value == [50]
     });
     tokio::join!(writing, listing);
 }
@@ -145,7 +145,7 @@ async fn a_key_may_not_be_touched_twice(store: &dyn Store) {
 }
 
 async fn a_watch_gives_what_there_is_and_then_what_changes(store: &dyn Store) {
-    let entry = |key: &str, revision| Change::Put(Entry { key: key.into(), value: b"x".into(), revision, lease: None });
+    let entry = |key: &str, revision| Change::Put(Entry { key: key.into(), value: "x".into(), revision, lease: None });
     let mut empty = store.watch("in/").await.unwrap();
     assert_eq!(next(&mut empty).await.unwrap().changes, []);
     let before = put(store, "in/a", "x").await;

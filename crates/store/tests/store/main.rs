@@ -33,7 +33,7 @@ async fn put(store: &dyn Store, key: &str, value: &str) -> Revision {
 }
 
 async fn value(store: &dyn Store, key: &str) -> Option<String> {
-    store.get(key).await.unwrap().map(|entry| String::from_utf8(entry.value).unwrap())
+    store.get(key).await.unwrap().map(|entry| String::from_utf8(entry.value.into()).unwrap())
 }
 
 async fn keys(store: &dyn Store, prefix: &str) -> Vec<String> {
