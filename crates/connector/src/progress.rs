@@ -66,6 +66,11 @@ impl Progress {
         Arc::make_mut(&mut self.0).remove(unit);
     }
 
+    /// How many units it speaks of.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// Whether it speaks of no unit.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -24,6 +24,11 @@ impl Ledger {
         self.lock().all.clone()
     }
 
+    /// How many units are known.
+    pub fn units(&self) -> usize {
+        self.lock().all.len()
+    }
+
     /// Hands over what has changed since the last call.
     pub fn take_unsaved(&self) -> Progress {
         std::mem::take(&mut self.lock().unsaved)

@@ -21,6 +21,8 @@ const PAGE_BYTES: usize = 32 << 10;
 const LARGEST_PAGE_BYTES: usize = 512 << 10;
 /// Pages are folded when there are this many more than twice what their content needs.
 const SPARE_PAGES: usize = 16;
+/// A page with fewer marks and tallies than this takes about as much to keep.
+const LEAST_PAGE_LEN: usize = 64;
 
 /// Some of an ingest's progress, or all of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,9 +50,9 @@ pub(crate) struct Pen {
     page: Page,
     /// What it has left behind since it last asked for a fold.
     pages_filled: usize,
-    bytes_filled: usize,
-    /// The size of all the ingest's progress, when that was last read.
-    bytes_read: usize,
+    len_filled: usize,
+    /// The length of all the ingest's progress, when that was last read.
+    len_read: usize,
 }
 
 pub(crate) fn prefix(incarnation: &str) -> String {
@@ -123,12 +125,18 @@ impl Page {
         }
     }
 
-    pub fn progress(&self) -> Progress {
+    pub fn into_parts(self) -> (Progress, BTreeMap<usize, Tally>) {
         let mut progress = Progress::default();
-        for (unit, mark) in &self.marks {
-            mark.iter().for_each(|mark| progress.advance(unit, mark.clone()));
+        for (unit, mark) in self.marks {
+            if let Some(mark) = mark {
+                progress.advance(unit, mark);
+            }
         }
-        progress
+        (progress, self.tallies)
+    }
+
+    fn len(&self) -> usize {
+        self.marks.len() + self.tallies.len()
     }
 
     fn approximate_bytes(&self) -> usize {
@@ -167,8 +175,8 @@ impl Pen {
             key,
             page: Page::default(),
             pages_filled: 0,
-            bytes_filled: 0,
-            bytes_read: 0,
+            len_filled: 0,
+            len_read: 0,
         }
     }
 
@@ -194,21 +202,21 @@ impl Pen {
     /// Leaves the present page as it is for good.
     pub fn turn_page(&mut self) {
         self.pages_filled += 1;
-        self.bytes_filled += std::mem::take(&mut self.page).approximate_bytes().max(PAGE_BYTES);
+        self.len_filled += std::mem::take(&mut self.page).len().max(LEAST_PAGE_LEN);
         self.key = Self::new(&self.incarnation).key;
     }
 
     /// Forgetting a unit overrides only older pages, so what follows goes on a page that is newer than `all`.
     pub fn has_read(&mut self, all: &Page) {
         self.turn_page();
-        self.bytes_read = all.approximate_bytes();
+        self.len_read = all.len();
     }
 
-    /// Whether folding may pay. That reads everything, so it waits until as much again has been written.
-    pub fn wants_folding(&mut self) -> bool {
-        let wants = self.pages_filled > SPARE_PAGES && self.bytes_filled > self.bytes_read;
+    /// Whether folding may pay. That reads everything, so it waits until more has been written than `units` explain.
+    pub fn wants_folding(&mut self, units: usize) -> bool {
+        let wants = self.pages_filled > SPARE_PAGES && self.len_filled > units.max(self.len_read) * 3 / 2;
         if wants {
-            (self.pages_filled, self.bytes_filled) = (0, 0);
+            (self.pages_filled, self.len_filled) = (0, 0);
         }
         wants
     }
@@ -253,16 +261,18 @@ mod tests {
     }
 
     #[test]
-    fn progress_that_only_grows_is_reread_in_linear_time() {
-        let (mut pen, mut reread) = (Pen::new("x"), 0);
-        for end in (100..=100_000).step_by(100) {
-            pen.write(marks(end - 100..end, Some(1)));
-            if pen.wants_folding() {
-                pen.has_read(&marks(0..end, Some(1)));
-                reread += end;
-            }
-        }
-        assert!((1..=300_000).contains(&reread), "{reread}");
+    fn progress_is_reread_only_as_it_is_rewritten() {
+        let (mut pen, mut units) = (Pen::new("x"), 0);
+        let mut rereadings_in_pass = |count| {
+            let write = |&end: &u32| {
+                pen.write(marks(end - 100..end, Some(count)));
+                units = units.max(end as usize);
+                pen.wants_folding(units)
+            };
+            (100..=100_000).step_by(100).filter(write).count()
+        };
+        assert_eq!(rereadings_in_pass(1), 0);
+        assert_eq!(rereadings_in_pass(2), 1);
     }
 
     #[tokio::test]

@@ -82,9 +82,9 @@ impl Scribe {
         // Slices that start together share one reading.
         if reading.0 < request {
             let requests = book.requests.load(SeqCst);
-            let stored = book.read_and_fold(&*self.store).await?;
-            book.ledger.load(stored.progress());
-            *reading = (requests, stored.tallies);
+            let (progress, tallies) = book.read_and_fold(&*self.store).await?.into_parts();
+            book.ledger.load(progress);
+            *reading = (requests, tallies);
         }
         drop(reading);
         Ok(book)
@@ -121,7 +121,7 @@ impl Scribe {
         self.send(&mut unsaved).await?;
         self.trouble.flowing();
         for (book, was_idle) in books {
-            if lock(&book.pen).wants_folding() {
+            if lock(&book.pen).wants_folding(book.ledger.units()) {
                 book.read_and_fold(&*self.store).await?;
             }
             let mut books = lock(&self.books);
