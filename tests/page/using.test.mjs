@@ -24,6 +24,8 @@ scene("the keyboard alone will do", {}, async ({ cluster, page, panel }) => {
   await press("Apply");
   await reaches("squares");
   await press("Cluster");
+  // Until the new page is drawn, the focus is on the link, which has its heading's name.
+  await panel("Ingests").waitFor();
   await reaches("Cluster");
 
   await keyboard.type("/ord");
