@@ -1,5 +1,7 @@
 //! A host inside this process.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::time::Duration;
 
 use slicework::connector::Needs;
@@ -44,6 +46,10 @@ async fn an_embedded_host_stops_and_starts_again_without_loss_or_repeat() {
     let (sandbox, mut stored) = (Sandbox::new(), Vec::new());
     let (host, inbox) = start(&sandbox).await;
     host.apply("{name: n, source: {type: number, count: 2000}, sink: database, maxPerSecond: 1000}").await.unwrap();
+    // As the web page would, it stays connected through the stop.
+    let mut client = TcpStream::connect(host.url().trim_start_matches("http://")).unwrap();
+    client.write_all(b"GET /healthz HTTP/1.1\r\nhost: inside\r\n\r\n").unwrap();
+    client.read_exact(&mut [0]).unwrap();
     store(host, inbox, &mut stored, 100).await;
     let (host, inbox) = start(&sandbox).await;
     store(host, inbox, &mut stored, 2000).await;

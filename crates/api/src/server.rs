@@ -13,6 +13,7 @@ use slicework_host::cluster::Host;
 use slicework_https::Trust;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -48,6 +49,8 @@ impl Tls {
 pub async fn serve(listener: TcpListener, tls: Option<Tls>, host: Arc<Host>, tokens: Arc<Tokens>, trust: Trust) {
     let service = TowerToHyperService::new(routes::router(host, tokens, &trust));
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    // They end with this future, as each holds the host and so its data directory.
+    let mut connections = JoinSet::new();
     while let Ok(place) = places.clone().acquire_owned().await {
         let connection = match listener.accept().await {
             Ok((connection, _)) => connection,
@@ -58,7 +61,8 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, host: Arc<Host>, tok
             }
         };
         let (service, tls) = (service.clone(), tls.clone());
-        tokio::spawn(async move {
+        while connections.try_join_next().is_some() {}
+        connections.spawn(async move {
             let _place = place;
             let _ = connection.set_nodelay(true);
             let mut http = http1::Builder::new();

@@ -4,6 +4,8 @@ use std::fs::{DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use redb::{Database, ReadableTable, TableDefinition};
 
@@ -16,6 +18,8 @@ const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
 const ENTRIES: TableDefinition<&str, &[u8]> = TableDefinition::new("entries");
 /// Reads are served from memory, so the cache only has to help writes.
 const CACHE_BYTES: usize = 1 << 20;
+/// A lock outlasts a host that has stopped: until its last write ends, and in any child that has yet to `exec`.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 type Stored = Vec<(String, Vec<u8>)>;
 
@@ -36,7 +40,7 @@ impl Disk {
         // Definitions may hold secrets that were typed inline.
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|error| refuse(&error))?;
         let folder_lock = File::open(&folder).map_err(|error| refuse(&error))?;
-        folder_lock.try_lock().map_err(|error| match error {
+        lock_soon(&folder_lock).map_err(|error| match error {
             TryLockError::WouldBlock => {
                 refuse(&"it is in use by another slicework process; stop that, or pass another --data-dir")
             }
@@ -64,6 +68,16 @@ impl Disk {
         });
         *slot = Some(written.map_err(|error| StoreError::Unavailable(format!("{}: {error}", self.path.display())))?);
         Ok(())
+    }
+}
+
+fn lock_soon(folder: &File) -> std::result::Result<(), TryLockError> {
+    let started = Instant::now();
+    loop {
+        match folder.try_lock() {
+            Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_PATIENCE => sleep(LOCK_PATIENCE / 200),
+            outcome => return outcome,
+        }
     }
 }
 
@@ -113,6 +127,17 @@ fn write(database: &Database, changes: &[Change]) -> std::result::Result<(), red
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_lock_that_outlasts_its_store_is_waited_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let inherited = Disk::open(folder.path()).unwrap().0._folder_lock.try_clone().unwrap();
+        std::thread::spawn(move || {
+            sleep(LOCK_PATIENCE / 20);
+            drop(inherited);
+        });
+        Disk::open(folder.path()).unwrap();
+    }
 
     #[test]
     fn a_later_format_is_refused() {
