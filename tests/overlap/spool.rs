@@ -53,7 +53,8 @@ fn the_spool_survives_a_stop_and_a_kill_and_the_time_between_is_a_gap() {
         for feed in &feeds {
             let before = spooled_bytes(&sandbox, feed);
             feed.server.send_numbered(1);
-            wait_until("the spool to grow", || spooled_bytes(&sandbox, feed) > before);
+            // A new file's header comes first, and a kill in between leaves the record in the gap.
+            wait_until("the record in the spool", || spooled_bytes(&sandbox, feed) > before + padded(0).len() as u64);
         }
         stop(process);
         feeds.iter().for_each(|feed| wait_until("no client", || feed.server.clients() == 0));
