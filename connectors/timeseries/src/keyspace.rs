@@ -138,6 +138,12 @@ impl Keyspace {
         Ok(times.first().map_or(0, |(time,)| time.0.saturating_mul(SECOND / 1000)))
     }
 
+    /// When it was set up, in microseconds. Replicas and restored snapshots share it, and a namesake does not.
+    pub async fn birth(&self) -> Result<i64> {
+        let query = format!("SELECT writetime(version) FROM {self}.{FORMAT_TABLE} WHERE id = 0");
+        self.rows(query, ()).await?.pop().map(|(birth,)| birth).ok_or_else(|| self.fault("it has been emptied"))
+    }
+
     pub fn nodes(&self) -> Vec<Arc<Node>> {
         self.session.get_session().get_cluster_state().get_nodes_info().to_vec()
     }

@@ -88,6 +88,11 @@ impl Reader {
         self.0.keyspace.clock().await
     }
 
+    /// What tells this keyspace from others of its name.
+    pub(crate) async fn birth(&self) -> Result<i64> {
+        self.0.keyspace.birth().await
+    }
+
     /// Learns of new splits now.
     pub async fn refresh(&self) -> Result<()> {
         self.0.refresh().await

@@ -25,6 +25,7 @@ pub(super) struct ReplayReader {
     from: Option<Timestamp>,
     to: Option<Timestamp>,
     keyspace: Arc<str>,
+    birth: i64,
     series: BTreeMap<Arc<str>, Standing>,
     looks_back: Vec<LookBack>,
     codec: Option<Arc<dyn Codec>>,
@@ -36,6 +37,8 @@ struct Cursor {
     version: u32,
     after: Position,
     recent: Option<Recent>,
+    /// That of the keyspace that was read.
+    birth: Option<i64>,
 }
 
 /// How far one series has been read, by earlier owners too.
@@ -72,16 +75,25 @@ impl ReplayReader {
     ) -> Result<Self> {
         // Before any read, so that every read finds all that was written by then.
         let settled = reader.clock().await? - READABLE_WITHIN;
+        let birth = reader.birth().await?;
         let (mut series, mut looks_back) = (BTreeMap::new(), Vec::new());
         for (name, start) in &mut query.series {
             let (name, none) = (Arc::<str>::from(name.as_str()), Recent::none_since(settled));
+            let unread = |count| Standing { count, after: Position::default(), recent: none, seen: none };
             let Some(mark) = progress.get(&name) else {
-                series.insert(name, Standing { count: 0, after: Position::default(), recent: none, seen: none });
+                series.insert(name, unread(0));
                 continue;
             };
-            let Ok(Cursor { version: CURSOR_VERSION, after, recent }) = serde_json::from_str(&mark.cursor) else {
+            let Ok(Cursor { version: CURSOR_VERSION, after, recent, birth: theirs }) =
+                serde_json::from_str(&mark.cursor)
+            else {
                 return Err(Error::fatal(format!("the progress of {name:?} is from a later release of slicework")));
             };
+            if theirs.is_some_and(|theirs| theirs != birth) {
+                report.note(format_args!("{name:?} is read afresh: its progress is of another keyspace of this name"));
+                series.insert(name, unread(mark.count));
+                continue;
+            }
             let recent = recent.unwrap_or(Recent::counted(mark.count));
             let seen = Recent::none_since(settled.max(recent.since));
             *start = Some(after.clone());
@@ -89,7 +101,8 @@ impl ReplayReader {
             series.insert(name, Standing { count: mark.count, after, recent, seen });
         }
         let (from, to) = (query.from, query.to);
-        Ok(Self { onward: Some(reader.replay(query)), reader, from, to, keyspace, series, looks_back, codec, report })
+        let onward = Some(reader.replay(query));
+        Ok(Self { onward, reader, from, to, keyspace, birth, series, looks_back, codec, report })
     }
 
     fn advance(&mut self, rows: Vec<Row>) -> Batch {
@@ -101,9 +114,8 @@ impl ReplayReader {
         }
         let mut batch = self.batch(&rows);
         for (series, after) in last {
-            let standing = self.standing(series);
-            standing.after = after.clone();
-            batch.progress.advance(series, standing.mark());
+            self.standing(series).after = after.clone();
+            batch.progress.advance(series, self.mark(series));
         }
         batch
     }
@@ -163,19 +175,18 @@ impl ReplayReader {
 
     fn marking(&mut self, series: &str) -> Batch {
         let mut batch = Batch::empty();
-        batch.progress.advance(series, self.standing(series).mark());
+        batch.progress.advance(series, self.mark(series));
         batch
+    }
+
+    fn mark(&self, series: &str) -> Mark {
+        let Standing { count, after, recent, .. } = &self.series[series];
+        let (after, recent, birth) = (after.clone(), Some(*recent), Some(self.birth));
+        Mark { count: *count, cursor: json!(Cursor { version: CURSOR_VERSION, after, recent, birth }).to_string() }
     }
 
     fn standing(&mut self, series: &str) -> &mut Standing {
         self.series.get_mut(series).expect("only the query's series are read")
-    }
-}
-
-impl Standing {
-    fn mark(&self) -> Mark {
-        let cursor = Cursor { version: CURSOR_VERSION, after: self.after.clone(), recent: Some(self.recent) };
-        Mark { count: self.count, cursor: json!(cursor).to_string() }
     }
 }
 

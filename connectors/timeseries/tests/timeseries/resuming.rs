@@ -28,6 +28,20 @@ fn events() -> Vec<Event> {
     Vec::from_iter((0..200).map(|id| event("s", days_ago(2) + id * SECOND, id, 0)))
 }
 
+/// The event `x`, at nearly the time of the first of [`events`].
+async fn write_an_hour_ago(space: &Space) {
+    let day = days_ago(2);
+    space.write(json!({}), &[event("other", day, 0, 0)]).await;
+    let insert = format!(
+        "INSERT INTO events_{} (series, time_bucket, event_bucket, time, id_length, id, size, data) \
+         VALUES ('s', {day}, 0, {}, 1, 'x', 1, 0x78) USING TIMESTAMP {}",
+        timestamp(day).strftime("%Y%m%d_000000"),
+        day + 1,
+        (now() - HOUR) / 1000
+    );
+    space.cql(&insert).await;
+}
+
 #[tokio::test]
 async fn an_event_that_arrives_behind_the_cursor_comes_with_the_next_run() {
     let (space, all, mut progress) = (Space::named("behind"), json!({"series": "s"}), Progress::default());
@@ -50,19 +64,22 @@ async fn an_event_that_arrives_behind_the_cursor_comes_with_the_next_run() {
 #[tokio::test]
 async fn events_that_were_written_long_before_a_run_do_not_come_again_with_a_late_one() {
     let (space, all, mut progress) = (Space::named("settled"), json!({"series": "s"}), Progress::default());
-    let (day, late) = (days_ago(2), [event("s", days_ago(2), "late", 0)]);
-    space.write(json!({}), &[event("other", day, 0, 0)]).await;
-    let insert = format!(
-        "INSERT INTO events_{} (series, time_bucket, event_bucket, time, id_length, id, size, data) \
-         VALUES ('s', {day}, 0, {}, 1, 'x', 1, 0x78) USING TIMESTAMP {}",
-        timestamp(day).strftime("%Y%m%d_000000"),
-        day + 1,
-        (now() - HOUR) / 1000
-    );
-    space.cql(&insert).await;
+    let late = [event("s", days_ago(2), "late", 0)];
+    write_an_hour_ago(&space).await;
     assert_eq!(run(&space, &all, &mut progress, WHOLE).await, [b"x"]);
     space.write(json!({}), &late).await;
     assert_eq!(run(&space, &all, &mut progress, WHOLE).await, data(&late));
+}
+
+#[tokio::test]
+async fn progress_from_another_keyspace_skips_nothing() {
+    let (first, second, all) = (Space::named("first"), Space::named("second"), json!({"series": "s"}));
+    let mut progress = Progress::default();
+    first.write(json!({}), &events()).await;
+    write_an_hour_ago(&second).await;
+    assert_eq!(run(&first, &all, &mut progress, WHOLE).await, data(&events()));
+    assert_eq!(run(&second, &all, &mut progress, WHOLE).await, [b"x"]);
+    assert!(run(&second, &all, &mut progress, WHOLE).await.is_empty());
 }
 
 #[tokio::test]
