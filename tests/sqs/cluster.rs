@@ -68,6 +68,18 @@ fn a_drain_keeps_the_order_of_each_group() {
     assert_each_group_first_came_in_order(&written);
 }
 
+/// The tests of order rest on this, which LocalStack does only as we have mended it.
+#[test]
+fn the_emulator_gives_no_message_while_an_earlier_one_of_its_group_is_in_flight() {
+    let queue = Queue::fifo(900);
+    queue.send_entries(["0", "1"].map(|body| json!({"MessageBody": body, "MessageGroupId": "one"})));
+    let held = queue.receive();
+    queue.give_back(&held[1][1]);
+    assert_eq!(queue.receive().first(), None);
+    queue.give_back(&held[0][1]);
+    assert_eq!(Vec::from_iter(queue.receive().into_iter().map(|[body, _]| body)), ["0", "1"]);
+}
+
 #[test]
 fn a_killed_host_loses_nothing() {
     count_duplicates(&through(&Queue::standard(4), kill), numbers(0..MESSAGES));

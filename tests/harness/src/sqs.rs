@@ -61,6 +61,21 @@ impl Queue {
         }
     }
 
+    /// Receives up to ten messages without waiting, as bodies and receipt handles.
+    pub fn receive(&self) -> Vec<[String; 2]> {
+        let reply = call("ReceiveMessage", &json!({"QueueUrl": self.url, "MaxNumberOfMessages": 10}));
+        let messages = reply["Messages"].as_array().into_iter().flatten();
+        messages.map(|message| ["Body", "ReceiptHandle"].map(|field| message[field].as_str().unwrap().into())).collect()
+    }
+
+    /// Makes a received message visible again.
+    pub fn give_back(&self, handle: &str) {
+        call(
+            "ChangeMessageVisibility",
+            &json!({"QueueUrl": self.url, "ReceiptHandle": handle, "VisibilityTimeout": 0}),
+        );
+    }
+
     /// How many messages are visible, and how many in flight.
     pub fn counts(&self) -> [usize; 2] {
         let names = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"];

@@ -23,6 +23,24 @@ server.listen = function (port, ...rest) {
 };
 """
 
+# SQS holds back what lies behind a message in flight. LocalStack opens a FIFO group as soon as any message of it is
+# given back, so two polls can share one group. Here the group opens with the last.
+MENDED_LOCALSTACK = """
+from localstack.runtime.main import main
+from localstack.services.sqs.models import FifoQueue
+
+def put_message(queue, message, put_and_open=FifoQueue._put_message):
+    with queue.mutex:
+        group = message.message_group_id
+        if message.receive_count and any(other.message_group_id == group for other in queue.inflight):
+            queue.get_message_group(group).push(message)
+        else:
+            put_and_open(queue, message)
+
+FifoQueue._put_message = put_message
+main()
+"""
+
 
 def main() -> None:
     installed, gateway, dynamo = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
@@ -43,7 +61,7 @@ def main() -> None:
     environment = settings(installed, here, gateway)
     dynalite = ["node", str(installed / "dynalite/node_modules/dynalite/cli.js"), "--host", "127.0.0.1"]
     subprocess.Popen([*dynalite, "--port", str(port(dynamo)), "--createTableMs", "0"], env=environment)
-    subprocess.Popen([sys.executable, "-m", "localstack.runtime.main"], env=environment)
+    subprocess.Popen([sys.executable, "-c", MENDED_LOCALSTACK], env=environment)
     os.wait()
     sys.exit("LocalStack or dynalite has ended")
 
