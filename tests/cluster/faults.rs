@@ -1,4 +1,5 @@
 use rustix::process::Signal;
+use serde_json::Value;
 use slicework_harness::cluster::{Cluster, Feed, slices};
 use slicework_harness::kafka::Topic;
 use slicework_harness::wait_until;
@@ -134,7 +135,9 @@ fn without_etcd_records_flow_status_says_why_and_on_its_return_nothing_moves() {
     busy.cluster.wait_until_flowing("from-kafka", 4);
 
     busy.cluster.etcd.as_mut().unwrap().restart().unwrap();
-    busy.cluster.wait_for_status("k", |status| status["warnings"] == serde_json::json!([]));
+    // Whether the slices fit depends on how fast this machine is.
+    let is_about_load = |warning: &Value| warning.as_str().unwrap().starts_with("the hosts are over capacity");
+    busy.cluster.wait_for_status("k", |status| status["warnings"].as_array().unwrap().iter().all(is_about_load));
     // Another ingest starts only once the leader places again.
     busy.cluster.apply("name: probe\nsource: {type: number, count: 1}\nsink: discard").exits(0);
     busy.cluster.wait_for_status("probe", |status| status["state"] == "completed");

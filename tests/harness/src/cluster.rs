@@ -1,6 +1,8 @@
 //! Real hosts on a real etcd, sharing one folder as they would share storage.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
@@ -107,7 +109,12 @@ impl Cluster {
     /// Waits until an ingest's status meets `condition`, and returns it.
     #[track_caller]
     pub fn wait_for_status(&self, ingest: &str, condition: impl Fn(&Value) -> bool) -> Value {
-        wait_for(&format!("the status of {ingest}"), || Some(self.json(&format!("status {ingest}"))).filter(&condition))
+        let last = RefCell::new(Value::Null);
+        let what = fmt::from_fn(|text| write!(text, "the status of {ingest} to change from {}", last.borrow()));
+        wait_for(&what, || {
+            last.replace(self.json(&format!("status {ingest}")));
+            Some(last.borrow().clone()).filter(&condition)
+        })
     }
 
     /// Waits until each slice of an ingest runs on exactly one of our hosts, and returns those.

@@ -11,6 +11,7 @@ mod process;
 pub mod sqs;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -137,7 +138,7 @@ pub fn repository() -> PathBuf {
 
 /// Asks `probe` until it has an answer.
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(what: &(impl Display + ?Sized), mut probe: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
         if let Some(answer) = probe() {
