@@ -155,3 +155,33 @@ fn a_standby_that_is_stopped_keeps_what_the_owner_has_not_delivered() {
     cluster.start_apart(&standby);
     feed.finish();
 }
+
+#[test]
+fn a_move_to_a_standby_whose_connection_has_died_unnoticed_loses_nothing() {
+    for is_quiet in [false, true] {
+        let feeds = Feed::of_each_protocol(LiveOptions { rate: 500, ..LiveOptions::default() });
+        let cluster = flowing(&feeds);
+        for feed in &feeds {
+            if is_quiet {
+                feed.finish();
+            }
+            feed.server.silence_newest();
+        }
+        cluster.ask("drain a").exits(0);
+        for feed in &feeds {
+            assert_ne!(cluster.wait_until_running(&feed.name), ["a"]);
+            feed.server.send_numbered(100);
+            feed.finish();
+            assert_eq!(gaps(&feed.status(&cluster)), [""; 0]);
+        }
+    }
+}
+
+#[test]
+fn a_standby_that_gets_none_of_the_records_is_not_shown_as_one() {
+    let feed = [Feed::new(Protocol::Sse, LiveOptions { rate: 500, ..LiveOptions::default() })];
+    let (cluster, [feed]) = (flowing(&feed), &feed);
+    feed.server.silence_newest();
+    let status = cluster.wait_for_status(&feed.name, |status| status["warnings"].to_string().contains("gets none"));
+    assert_eq!(slices(&status)[0]["standbyOn"], Value::Null);
+}

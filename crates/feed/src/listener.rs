@@ -16,6 +16,7 @@ const SOUND_AFTER: Duration = Duration::from_secs(5);
 const DRAIN_DEADLINE: Duration = Duration::from_secs(5);
 
 /// What to listen to.
+#[derive(Clone)]
 pub(crate) struct Tap {
     pub source: Arc<dyn Source>,
     pub slice: Slice,

@@ -34,7 +34,7 @@ impl State {
     }
 
     pub fn connected(&mut self, now: Millis) {
-        self.connected_since = Some(now);
+        (self.connected_since, self.first_missed) = (Some(now), None);
         self.standby.connected(now);
         self.report.flowing();
         if let Some((from, cause)) = self.deaf.take().filter(|_| self.owner_since.is_some()) {
@@ -117,13 +117,41 @@ impl State {
         // A first try may fail by chance.
         let trouble = |cause: Option<String>| Reception::Connecting(cause.filter(|_| now >= self.role_since + LINGER));
         let Some(since) = self.connected_since else { return trouble(self.report.condition().waiting) };
-        let is_quiet = owner_among(&self.others).is_none_or(|owner| owner.last_arrival < since + MARGIN);
+        let owner = owner_among(&self.others);
+        let is_quiet = owner.is_none_or(|owner| owner.last_arrival < since + MARGIN);
+        // Missing one record is no sign, as each connection may get heartbeats of its own.
+        let is_behind = owner.zip(self.first_missed).is_some_and(|(owner, first)| owner.last_arrival >= first + MARGIN);
         match now.saturating_sub(since) / MARGIN {
-            1.. if self.last_arrival >= since => Reception::Receiving,
+            _ if self.is_unproven_heir() => Reception::Connecting(None),
+            1.. if self.last_arrival >= since && !is_behind => Reception::Receiving,
             2.. if is_quiet => Reception::Receiving,
             2.. => trouble(Some("it is connected, and gets none of the owner's records".into())),
             _ => Reception::Connecting(None),
         }
+    }
+
+    /// Notes the first record that the owner has had since this connection showed life.
+    pub(super) fn notice_miss(&mut self) {
+        let theirs = owner_among(&self.others).map(|owner| owner.last_arrival);
+        self.first_missed = self.first_missed.or(theirs.filter(|theirs| *theirs >= self.last_life() + MARGIN));
+    }
+
+    /// Tuning again replaces a connection with an overlap, which loses nothing if it was only quiet.
+    pub(super) fn redial_if_unproven(&mut self, now: Millis) {
+        if self.is_unproven_heir() && self.redialed < self.role_since && now >= self.role_since + MARGIN {
+            (self.redialed, self.tap) = (now, self.tap.as_deref().cloned().map(Arc::new));
+        }
+    }
+
+    /// A standby's connection may have died unnoticed, so it must show life before the owner is let go.
+    fn is_unproven_heir(&self) -> bool {
+        let follows =
+            self.role == Some(Role::Heir) && self.owner_since.is_none() && owner_among(&self.others).is_some();
+        follows && self.connected_since.is_some() && self.last_life() < self.role_since
+    }
+
+    fn last_life(&self) -> Millis {
+        self.last_arrival.max(self.connected_since.unwrap_or_default())
     }
 
     pub fn is_idle(&self) -> bool {

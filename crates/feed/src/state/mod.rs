@@ -42,6 +42,10 @@ pub(crate) struct State {
     /// When the last connection began that the server has ended.
     dropped: Option<Millis>,
     last_arrival: Millis,
+    /// When the owner was first heard to get a record after that.
+    first_missed: Option<Millis>,
+    /// When it last replaced a connection that showed no life.
+    redialed: Millis,
     stopped_listening: Millis,
     /// When this process was last seen to run, and the last time for which it did not.
     last_tick: Millis,
@@ -80,6 +84,8 @@ impl State {
             connected_since: None,
             dropped: None,
             last_arrival: 0,
+            first_missed: None,
+            redialed: 0,
             stopped_listening: 0,
             last_tick: 0,
             frozen: (0, 0),
@@ -110,7 +116,7 @@ impl State {
             progress.advance(unit, Mark { count, cursor: cursor.clone() });
         }
         self.latest.merge(progress.clone());
-        self.last_arrival = now;
+        (self.last_arrival, self.first_missed) = (now, None);
         if !records.is_empty() {
             self.hashes.inspect(|_| self.history.push(&records, now));
             self.spool.push(Parcel { first: self.spool.end, arrived: now, records, origin, flaws, progress });
@@ -154,6 +160,7 @@ impl State {
             return self.report.lag(self.spool.end - self.spool.delivered);
         }
         self.follow(now);
+        self.redial_if_unproven(now);
         if self.role.is_none() && !self.listening && now >= self.role_since + SETTLING {
             let owner = owner_among(&self.others).inspect(|owner| self.follower.entrust(owner, &self.history));
             if owner.is_none() || self.hurries {

@@ -113,6 +113,7 @@ impl State {
         self.standby.objection = objections.chain(self.standby.objection.take()).max();
         self.others = notes.into_iter().map(|note| note.said).collect();
         if self.owner_since.is_none() {
+            self.notice_miss();
             self.standby.hear(owner_among(&self.others), now);
             self.follow(now);
         }

@@ -46,7 +46,8 @@ pub(super) fn arrange(slot: &Slot<'_>, seats: &mut [Seat<'_>], is_held: impl Fn(
         return;
     };
     let has_arrived = seats[home].orders.run.get(&id, 0).is_some();
-    let is_ready = is_receiving(&seats[home], ingest);
+    // What it said as a standby may be out of date.
+    let is_ready = has_role(&seats[home], ingest, Role::Heir) && is_receiving(&seats[home], ingest);
     let mut others = Vec::from_iter(seats.iter_mut().filter(|seat| Some(seat.name) != slot.host));
     if !has_arrived && others.iter().any(|seat| is_held(seat.name)) {
         for seat in others.into_iter().filter(|_| !is_ready) {

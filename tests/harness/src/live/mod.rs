@@ -56,6 +56,7 @@ struct Feed {
     listener: Option<TcpListener>,
     handshaking: Vec<Client>,
     clients: Vec<Client>,
+    silenced: Vec<Client>,
     connections: u64,
     /// Numbered records so far.
     sent: u64,
@@ -86,9 +87,21 @@ impl Default for LiveOptions {
 impl LiveServer {
     /// Listens, and sends nothing yet.
     pub fn start(protocol: Protocol, options: LiveOptions) -> Self {
-        let (listener, handshaking, clients, connections, sent, sending, dealt) = Default::default();
+        let (listener, handshaking, clients, silenced, connections, sent, sending, dealt) = Default::default();
         let port = Port::reserve().unwrap();
-        let feed = Feed { protocol, options, port, listener, handshaking, clients, connections, sent, sending, dealt };
+        let feed = Feed {
+            protocol,
+            options,
+            port,
+            listener,
+            handshaking,
+            clients,
+            silenced,
+            connections,
+            sent,
+            sending,
+            dealt,
+        };
         let server = Self(Arc::new(Mutex::new(feed)));
         server.come_back();
         let feed = Arc::downgrade(&server.0);
@@ -147,6 +160,13 @@ impl LiveServer {
         feed.attend();
         feed.deal(None, record.as_ref());
         feed.flush();
+    }
+
+    /// Leaves the newest connection open and sends it nothing more, as a broken path would.
+    pub fn silence_newest(&self) {
+        let mut feed = self.lock();
+        let newest = feed.clients.pop().expect("there is a client");
+        feed.silenced.push(newest);
     }
 
     /// Closes every connection.
