@@ -178,10 +178,19 @@ fn a_move_to_a_standby_whose_connection_has_died_unnoticed_loses_nothing() {
 }
 
 #[test]
-fn a_standby_that_gets_none_of_the_records_is_not_shown_as_one() {
-    let feed = [Feed::new(Protocol::Sse, LiveOptions { rate: 500, ..LiveOptions::default() })];
-    let (cluster, [feed]) = (flowing(&feed), &feed);
-    feed.server.silence_newest();
-    let status = cluster.wait_for_status(&feed.name, |status| status["warnings"].to_string().contains("gets none"));
-    assert_eq!(slices(&status)[0]["standbyOn"], Value::Null);
+fn a_standby_that_falls_silent_connects_again_and_covers_a_later_crash() {
+    let feeds = Feed::of_each_protocol(LiveOptions { rate: 500, ..LiveOptions::default() });
+    let mut cluster = flowing(&feeds);
+    feeds.iter().for_each(|feed| feed.wait_for_more(500));
+    feeds.iter().for_each(|feed| feed.server.silence_newest());
+    for feed in &feeds {
+        wait_until("a new connection", || feed.server.clients() == 2);
+        feed.wait_for_more(1000);
+        feed.settled(&cluster);
+    }
+    cluster.take("a").kill();
+    for feed in &feeds {
+        feed.wait_for_more(2000);
+        feed.finish();
+    }
 }

@@ -34,7 +34,7 @@ impl State {
     }
 
     pub fn connected(&mut self, now: Millis) {
-        (self.connected_since, self.first_missed) = (Some(now), None);
+        (self.connected_since, self.first_missed, self.is_redialing) = (Some(now), None, false);
         self.standby.connected(now);
         self.report.flowing();
         if let Some((from, cause)) = self.deaf.take().filter(|_| self.owner_since.is_some()) {
@@ -117,13 +117,10 @@ impl State {
         // A first try may fail by chance.
         let trouble = |cause: Option<String>| Reception::Connecting(cause.filter(|_| now >= self.role_since + LINGER));
         let Some(since) = self.connected_since else { return trouble(self.report.condition().waiting) };
-        let owner = owner_among(&self.others);
-        let is_quiet = owner.is_none_or(|owner| owner.last_arrival < since + MARGIN);
-        // Missing one record is no sign, as each connection may get heartbeats of its own.
-        let is_behind = owner.zip(self.first_missed).is_some_and(|(owner, first)| owner.last_arrival >= first + MARGIN);
+        let is_quiet = owner_among(&self.others).is_none_or(|owner| owner.last_arrival < since + MARGIN);
         match now.saturating_sub(since) / MARGIN {
-            _ if self.is_unproven_heir() => Reception::Connecting(None),
-            1.. if self.last_arrival >= since && !is_behind => Reception::Receiving,
+            _ if self.is_unproven_heir() => trouble(Some("its connection shows no life".into())),
+            1.. if self.last_arrival >= since && !self.is_behind() => Reception::Receiving,
             2.. if is_quiet => Reception::Receiving,
             2.. => trouble(Some("it is connected, and gets none of the owner's records".into())),
             _ => Reception::Connecting(None),
@@ -136,18 +133,28 @@ impl State {
         self.first_missed = self.first_missed.or(theirs.filter(|theirs| *theirs >= self.last_life() + MARGIN));
     }
 
-    /// Tuning again replaces a connection with an overlap, which loses nothing if it was only quiet.
-    pub(super) fn redial_if_unproven(&mut self, now: Millis) {
-        if self.is_unproven_heir() && self.redialed < self.role_since && now >= self.role_since + MARGIN {
-            (self.redialed, self.tap) = (now, self.tap.as_deref().cloned().map(Arc::new));
+    /// Tuning again replaces a follower's connection with an overlap, which loses nothing if it was only quiet.
+    pub(super) fn redial_in_doubt(&mut self, now: Millis) {
+        let Some(since) = self.connected_since.filter(|_| !self.is_redialing) else { return };
+        // One that never had a record may be all that the server gives a second client.
+        let has_stalled = self.last_arrival >= since && self.is_behind();
+        if has_stalled || self.is_unproven_heir() && now >= self.role_since + MARGIN {
+            (self.is_redialing, self.tap) = (true, self.tap.as_deref().cloned().map(Arc::new));
         }
     }
 
-    /// A standby's connection may have died unnoticed, so it must show life before the owner is let go.
+    /// Missing one record is no sign, as each connection may get heartbeats of its own.
+    fn is_behind(&self) -> bool {
+        let missed = owner_among(&self.others).zip(self.first_missed);
+        missed.is_some_and(|(owner, first)| owner.last_arrival >= first + MARGIN)
+    }
+
+    /// A standby's connection may have died unnoticed, so it must show life before the owner is let go. Nor may
+    /// the owner go while that connection is being replaced, which can fail.
     fn is_unproven_heir(&self) -> bool {
-        let follows =
-            self.role == Some(Role::Heir) && self.owner_since.is_none() && owner_among(&self.others).is_some();
-        follows && self.connected_since.is_some() && self.last_life() < self.role_since
+        let follows = self.role == Some(Role::Heir) && self.owner_since.is_none();
+        let is_in_doubt = self.last_life() < self.role_since || self.is_redialing;
+        follows && is_in_doubt && owner_among(&self.others).is_some()
     }
 
     fn last_life(&self) -> Millis {

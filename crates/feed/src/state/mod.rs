@@ -44,8 +44,8 @@ pub(crate) struct State {
     last_arrival: Millis,
     /// When the owner was first heard to get a record after that.
     first_missed: Option<Millis>,
-    /// When it last replaced a connection that showed no life.
-    redialed: Millis,
+    /// Whether it is replacing a connection that showed no life.
+    is_redialing: bool,
     stopped_listening: Millis,
     /// When this process was last seen to run, and the last time for which it did not.
     last_tick: Millis,
@@ -85,7 +85,7 @@ impl State {
             dropped: None,
             last_arrival: 0,
             first_missed: None,
-            redialed: 0,
+            is_redialing: false,
             stopped_listening: 0,
             last_tick: 0,
             frozen: (0, 0),
@@ -160,7 +160,7 @@ impl State {
             return self.report.lag(self.spool.end - self.spool.delivered);
         }
         self.follow(now);
-        self.redial_if_unproven(now);
+        self.redial_in_doubt(now);
         if self.role.is_none() && !self.listening && now >= self.role_since + SETTLING {
             let owner = owner_among(&self.others).inspect(|owner| self.follower.entrust(owner, &self.history));
             if owner.is_none() || self.hurries {
